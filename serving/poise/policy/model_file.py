@@ -1,0 +1,91 @@
+"""Read an ONNX file into onnxruntime, or say what the file is instead."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnxruntime
+
+from poise.errors import PolicyError
+from poise.policy.metadata import check_seal, is_ours
+
+# How a tensor's `external_data` names its file: the key, then a string of at most 127 bytes.
+_EXTERNAL_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """The bytes are read once, so that what is checked, hashed and run is the same thing."""
+
+    content: bytes
+    weights: dict[str, bytes]  # files beside it that another tool keeps the weights in
+
+    @classmethod
+    def read(cls, path: Path) -> "ModelFile":
+        try:
+            content = path.read_bytes()
+            _refuse_lookalikes(content)
+            if is_ours(content):
+                check_seal(content)
+                return cls(content, {})
+            names = sorted(_external_names(content))
+            return cls(content, {name: (path.parent / name).read_bytes() for name in names})
+        except OSError as error:
+            what = "" if error.filename == str(path) else f": {error.filename}"
+            raise PolicyError(f"{error.strerror}{what}") from None
+
+    def write(self, path: Path) -> None:
+        for name, data in self.weights.items():
+            path.with_name(name).write_bytes(data)
+        path.write_bytes(self.content)
+
+    @property
+    def version(self) -> str:
+        digest = hashlib.sha256(self.content)
+        for data in self.weights.values():
+            digest.update(data)
+        return digest.hexdigest()[:12]
+
+    def session(self) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        # Workers are processes. Thread pools would spin on their cores, and not survive a fork.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        if self.weights:
+            options.add_external_initializers_from_files_in_memory(
+                list(self.weights), list(self.weights.values()), [*map(len, self.weights.values())]
+            )
+        try:
+            return onnxruntime.InferenceSession(self.content, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            if versions := re.search(r"IR version: (\d+), max supported IR version: (\d+)", str(error)):
+                raise PolicyError(
+                    f"it has ONNX IR version {versions[1]}, and this onnxruntime reads up to "
+                    f"{versions[2]}; export it with a lower ir_version, or upgrade onnxruntime"
+                ) from None
+            reason = str(error).strip().splitlines()[0]
+            raise PolicyError(f"it is cut short, or not an ONNX model ({reason})") from None
+
+
+def _refuse_lookalikes(content: bytes) -> None:
+    if not content:
+        raise PolicyError("the file is empty")
+    if content.startswith(b"version https://git-lfs"):
+        raise PolicyError("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    if content.startswith(b"PK\x03\x04"):
+        raise PolicyError(
+            "it is a checkpoint or another zip file; make a policy from a Poise checkpoint with "
+            "`poise export CHECKPOINT --out policy.onnx`"
+        )
+
+
+def _external_names(content: bytes) -> set[str]:
+    names = {
+        content[match.end() : match.end() + match[1][0]].decode(errors="replace")
+        for match in _EXTERNAL_LOCATION.finditer(content)
+    }
+    for name in names:
+        if Path(name).name != name or "\0" in name:
+            raise PolicyError(f"its weights must be in a file beside it, not at {name!r}")
+    return names

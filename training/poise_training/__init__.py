@@ -1,0 +1,25 @@
+"""Train a DQN on a Gymnasium environment, and export it as a policy file."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from poise_training.api import train
+    from poise_training.run.history import Progress
+    from poise_training.run.result import Interrupted, Result
+
+__all__ = ["Interrupted", "Progress", "Result", "train"]
+
+_HOMES = {
+    "Interrupted": "poise_training.run.result",
+    "Progress": "poise_training.run.history",
+    "Result": "poise_training.run.result",
+    "train": "poise_training.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `poise --help` does not wait for torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'poise_training' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,109 @@
+"""A network as an ONNX graph.
+
+The graph is written layer by layer. That takes a millisecond where torch's exporter takes seconds,
+so every evaluation can run the very graph that would be served.
+"""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import nn
+
+from poise.policy.metadata import PRODUCER
+from poise.policy.spaces import Space
+from poise_training.agent.network import Features, Head, Network, Pixels
+
+_OPSET, _IR_VERSION = 17, 8  # the oldest that have LayerNormalization
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """An input is another node's name, or a constant. Gives this node's name."""
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        name = f"{operator.lower()}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def _constant(self, value: Any) -> str:
+        array = value.detach().cpu().numpy() if torch.is_tensor(value) else np.array(value, np.int64)
+        self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
+
+
+def to_onnx(network: Network, space: Space, actions: int) -> onnx.ModelProto:
+    graph, flowing = Graph(), "state"
+    if space.is_image:
+        flowing = graph.add("Cast", flowing, to=onnx.TensorProto.FLOAT)
+    if len(space.input_shape) != 1:
+        flowing = graph.add("Flatten", flowing)
+    for layer in network.layers:
+        flowing = _write(layer, graph, flowing)
+    graph.nodes[-1].output[0] = "q_values"
+
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(space.input_dtype))
+    state = helper.make_tensor_value_info("state", kind, ["batch", *space.input_shape])
+    q_values = helper.make_tensor_value_info("q_values", onnx.TensorProto.FLOAT, ["batch", actions])
+    return helper.make_model(
+        helper.make_graph(graph.nodes, "policy", [state], [q_values], graph.constants),
+        producer_name=PRODUCER,
+        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+    )
+
+
+@singledispatch
+def _write(layer: nn.Module, graph: Graph, flowing: str) -> str:
+    return graph.add({nn.ReLU: "Relu", nn.Flatten: "Flatten"}[type(layer)], flowing)
+
+
+@_write.register
+def _(layer: nn.Linear, graph: Graph, flowing: str) -> str:
+    return graph.add("Gemm", flowing, layer.weight, layer.bias, transB=1)
+
+
+@_write.register
+def _(layer: nn.LayerNorm, graph: Graph, flowing: str) -> str:
+    return graph.add("LayerNormalization", flowing, layer.weight, layer.bias, epsilon=layer.eps)
+
+
+@_write.register
+def _(layer: nn.Conv2d, graph: Graph, flowing: str) -> str:
+    return graph.add("Conv", flowing, layer.weight, layer.bias, strides=layer.stride)
+
+
+@_write.register
+def _(layer: Features, graph: Graph, flowing: str) -> str:
+    scaled = graph.add("Mul", graph.add("Sub", flowing, layer.mean), layer.scale)
+    hidden = _write(layer.linear, graph, scaled)
+    if layer.table is None:
+        return hidden
+    columns = graph.add("Gather", flowing, layer.columns, axis=1)
+    rows = graph.add("Add", graph.add("Cast", columns, to=onnx.TensorProto.INT64), layer.offsets)
+    learnt = graph.add("ReduceSum", graph.add("Gather", layer.table, rows), [1], keepdims=0)
+    return graph.add("Add", hidden, learnt)
+
+
+@_write.register
+def _(layer: Pixels, graph: Graph, flowing: str) -> str:
+    frames, height, width, colours = layer.layout
+    if colours > 1:
+        flowing = graph.add("Reshape", flowing, [-1, height, width, colours])
+        flowing = graph.add("Transpose", flowing, perm=[0, 3, 1, 2])
+    images = graph.add("Reshape", flowing, [-1, frames * colours, height, width])
+    return graph.add("Mul", images, layer.scale)
+
+
+@_write.register
+def _(layer: Head, graph: Graph, flowing: str) -> str:
+    """The mean over quantiles, the dueling mix and the reward unit are linear: one matrix."""
+    fold = (layer.mix.double() * layer.unit / layer.quantiles).repeat(layer.quantiles, 1).T
+    weight, bias = fold @ layer.linear.weight.double(), fold @ layer.linear.bias.double()
+    return graph.add("Gemm", flowing, weight.float(), bias.float(), transB=1)

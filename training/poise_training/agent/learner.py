@@ -1,0 +1,112 @@
+"""One gradient step at a time."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from poise.policy.spaces import Array
+from poise_training.agent import objectives
+from poise_training.agent.network import Network
+from poise_training.replay import Batch
+from poise_training.settings import Settings
+from poise_training.state import Stateful
+
+
+class Adam(Stateful):
+    """torch's fused kernel without its Optimizer class, whose first use takes seconds to import."""
+
+    saved = ("means", "squares", "counts")
+
+    def __init__(self, parameters: list[Tensor]) -> None:
+        self.parameters = parameters
+        self.means = [torch.zeros_like(parameter) for parameter in parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
+        self.counts = [parameter.new_zeros(()) for parameter in parameters]
+
+    def minimize(self, loss: Tensor, rate: float) -> None:
+        loss.backward()  # type: ignore[no-untyped-call]
+        gradients: list[Any] = [parameter.grad for parameter in self.parameters]
+        with torch.no_grad():
+            adam(
+                *(self.parameters, gradients, self.means, self.squares, [], self.counts),
+                **_ADAM,
+                lr=rate,
+            )
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for name in self.saved:
+            torch._foreach_copy_(getattr(self, name), state[name])
+
+
+_ADAM: dict[str, Any] = {
+    **{"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0},
+    **{"fused": True, "amsgrad": False, "maximize": False},
+}
+
+
+class Learner(Stateful):
+    saved = ("network", "target", "optimizer", "updates")
+
+    def __init__(self, network: Network, settings: Settings, device: torch.device) -> None:
+        self.network, self.settings, self.device = network.to(device), settings, device
+        self.target = copy.deepcopy(self.network).requires_grad_(False)
+        self.optimizer = Adam(list(self.network.parameters()))
+        self.updates = 0
+        self._unit, self._target_parameters = self.network.unit, list(self.target.parameters())
+        self._last: tuple[Tensor, Tensor] | None = None
+
+    def calibrate(self, states: Array, typical_reward: float) -> None:
+        if self.settings.normalize:
+            self.network.calibrate(states)
+        unit = typical_reward if self.settings.normalize else 1
+        self._unit.fill_(unit / self.settings.reward_scale)
+        self.target.load_state_dict(self.network.state_dict())
+
+    def values(self, states: Array) -> Array:
+        """Ranks actions as the Q-values do."""
+        with torch.inference_mode():
+            return self.network.forward(self._tensor(states)).sum(1).cpu().numpy()
+
+    def update(self, batch: Batch, rate: float) -> Array | None:
+        """Gives each transition's error, if the batch was drawn by priority."""
+        tensor, settings = self._tensor, self.settings
+        with torch.no_grad():
+            next_states = tensor(batch.next_states)
+            valuing = self.target.forward(next_states)
+            choosing = self.network.forward(next_states) if settings.double else valuing
+            masks = None if batch.next_masks is None else tensor(batch.next_masks)
+            returns = tensor(batch.returns) / self._unit
+            wanted = objectives.targets(returns, tensor(batch.discounts), choosing, valuing, masks)
+        values = self.network.forward(tensor(batch.states))
+        predicted = objectives.of_actions(values, tensor(batch.actions))
+        weights = None if batch.weights is None else tensor(batch.weights)
+        loss = objectives.loss(predicted, wanted, weights, settings.huber)
+        self.optimizer.minimize(loss, rate)
+
+        self.updates += 1
+        self._last = loss, predicted
+        if self.updates % settings.target_every == 0:
+            with torch.no_grad():
+                torch._foreach_lerp_(self._target_parameters, self.optimizer.parameters, settings.tau)
+        if weights is None:
+            return None
+        return (wanted - predicted.detach()).mean(1).abs().cpu().numpy()
+
+    def latest(self) -> tuple[float, float] | tuple[None, None]:
+        """The last batch's loss, and its mean Q-value in the environment's units."""
+        if self._last is None:
+            return None, None
+        loss, predicted = self._last
+        return loss.item(), (predicted.mean() * self._unit).item()
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: w.to("cpu", copy=True) for name, w in self.network.state_dict().items()}
+
+    def _tensor(self, array: Array) -> Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor if self.device.type == "cpu" else tensor.to(self.device)

@@ -1,0 +1,158 @@
+"""The Q-network: from a state as the environment gives it, to [batch, quantiles, actions]."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from poise.policy.spaces import Array, Space
+from poise_training.settings import Settings
+
+
+class Features(nn.Module):
+    """The first layer for a vector. Categories also have a learnt row each, as if one-hot."""
+
+    mean: Tensor
+    scale: Tensor
+    columns: Tensor
+    offsets: Tensor
+
+    def __init__(self, space: Space, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(space.size, width)
+        self.register_buffer("mean", torch.zeros(space.size))
+        self.register_buffer("scale", torch.ones(space.size))
+        self._low, self._high = space.bounds
+        self._is_flat = len(space.input_shape) == 1
+
+        kinds = np.concatenate([[leaf.categorical] * leaf.size for leaf in space.leaves])
+        counts = (self._high - self._low + 1)[kinds].astype(int)
+        offsets = counts.cumsum() - counts - self._low[kinds].astype(int)
+        self.register_buffer("columns", torch.tensor(kinds.nonzero()[0]), persistent=False)
+        self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
+        self.table = None
+        if kinds.any():
+            self.table = nn.Parameter(torch.randn(counts.sum(), width) * EMB / len(counts) ** 0.5)
+            self.linear.weight.data[:, self.columns] *= ORD
+
+    def calibrate(self, states: Array) -> None:
+        rows = states.reshape(len(states), -1)
+        mean, deviation = rows.mean(0, float), rows.std(0, float)
+        # A feature that has not moved yet may move later: guess its size.
+        span = self._high - self._low
+        guess = np.where((span > 0) & (span < 1e9), span / 3, np.maximum(np.abs(mean), 1))
+        moved = deviation > 1e-7 * np.abs(mean) + 1e-30
+        self.mean.copy_(torch.from_numpy(mean))
+        self.scale.copy_(torch.from_numpy(1 / np.where(moved, deviation, guess)))
+
+    def forward(self, states: Tensor) -> Tensor:
+        rows = states if self._is_flat else states.reshape(len(states), -1)
+        hidden = self.linear.forward((rows - self.mean).mul_(self.scale))
+        if self.table is None:
+            return hidden
+        categories = rows.index_select(1, self.columns).long() + self.offsets
+        return hidden + functional.embedding(categories, self.table).sum(1)
+import os
+EMB=float(os.environ.get("EMB",0.3)); ORD=float(os.environ.get("ORD",0.3))
+
+class Pixels(nn.Module):
+    """The first layer for an image: channels first, and values up to 1."""
+
+    scale: Tensor
+
+    def __init__(self, layout: tuple[int, int, int, int]) -> None:
+        super().__init__()
+        self.layout = layout
+        self.register_buffer("scale", torch.tensor(1.0))
+
+    def calibrate(self, states: Array) -> None:
+        self.scale.fill_(1 / (max(float(states.max()), -float(states.min())) or 1))
+
+    def forward(self, states: Tensor) -> Tensor:
+        images = states.view(-1, *self.layout).permute(0, 1, 4, 2, 3).flatten(1, 2)
+        # Convolutions on the CPU are quickest with the channels next to each other in memory.
+        images = images.contiguous(memory_format=torch.channels_last)
+        return images.to(torch.float32, copy=True).mul_(self.scale)
+
+
+class Head(nn.Module):
+    """With `dueling`, a value and advantages, which a constant matrix mixes into Q-values."""
+
+    mix: Tensor
+    unit: Tensor
+
+    def __init__(self, width: int, actions: int, quantiles: int, dueling: bool) -> None:
+        super().__init__()
+        self.quantiles, self.dueling = quantiles, dueling
+        mix = torch.eye(actions)
+        if dueling:
+            mix = torch.cat([mix - 1 / actions, torch.ones(1, actions)])
+        self.linear = nn.Linear(width, quantiles * len(mix))
+        self.register_buffer("mix", mix, persistent=False)
+        self.register_buffer("unit", torch.tensor(1.0))  # the reward that an output of 1 stands for
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        outputs = self.linear.forward(hidden).view(len(hidden), self.quantiles, -1)
+        return outputs @ self.mix if self.dueling else outputs
+
+
+class Network(nn.Module):
+    def __init__(self, space: Space, actions: int, settings: Settings) -> None:
+        super().__init__()
+        layers: list[nn.Module]
+        if layout := image_layout(space):
+            layers = _convolutions(layout, settings.hidden[0])
+        else:
+            layers = [Features(space, settings.hidden[0])]
+        for width, following in zip(settings.hidden, [*settings.hidden[1:], None], strict=True):
+            layers += [nn.LayerNorm(width)] if settings.layer_norm else []
+            layers += [nn.ReLU(inplace=True)]
+            layers += [nn.Linear(width, following)] if following else []
+        layers += [Head(settings.hidden[-1], actions, settings.quantiles, settings.dueling)]
+        self.layers = nn.ModuleList(layers)
+
+    @property
+    def unit(self) -> Tensor:
+        return self.get_buffer(f"layers.{len(self.layers) - 1}.unit")
+
+    def calibrate(self, states: Array) -> None:
+        self.layers[0].calibrate(states)  # type: ignore[operator]
+
+    def forward(self, values: Tensor) -> Tensor:
+        for layer in self.layers:
+            values = layer.forward(values)  # not `layer()`: hooks cost as much as a small layer
+        return values
+
+    def q_values(self, states: Tensor) -> Tensor:
+        """In the environment's reward units."""
+        return self.forward(states).mean(1) * self.unit
+
+
+def image_layout(space: Space) -> tuple[int, int, int, int] | None:
+    """Frames, height, width and colours; None for a state that is no picture."""
+    match space.input_shape:
+        case (height, width) if space.is_image:
+            layout = (1, height, width, 1)
+        case (first, second, third):
+            layout = (first, second, third, 1) if first < min(second, third) else (1, first, second, third)
+        case (frames, height, width, colours):
+            layout = (frames, height, width, colours)
+        case _:
+            return None
+    return layout if min(layout[1:3]) >= 5 else None
+
+
+def _convolutions(layout: tuple[int, int, int, int], width: int) -> list[nn.Module]:
+    channels, sides = layout[0] * layout[3], list(layout[1:3])
+    if min(sides) >= 36:
+        plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # filters, kernel and stride, as in Nature 2015
+    else:
+        plan = [(16, 3, 1)] if min(sides) < 16 else [(16, 4, 2), (32, 3, 1)]
+    layers: list[nn.Module] = [Pixels(layout)]
+    for filters, kernel, stride in plan:
+        convolution = nn.Conv2d(channels, filters, kernel, stride)
+        layers += [convolution.to(memory_format=torch.channels_last), nn.ReLU(inplace=True)]  # type: ignore[call-overload]
+        channels, sides = filters, [(side - kernel) // stride + 1 for side in sides]
+    return [*layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), width)]

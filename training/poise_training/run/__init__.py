@@ -1,0 +1,1 @@
+"""A training run: its loop, the choice of its best policy, and the files that it leaves."""

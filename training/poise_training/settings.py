@@ -1,0 +1,188 @@
+"""Every setting of a training run, with its default and its range."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import orjson
+import tomli_w
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from poise.errors import UsageError, did_you_mean
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0, le=10**12)]
+Count = Annotated[Whole, Field(ge=1)]
+Positive = Annotated[Number, Field(gt=0)]
+Share = Annotated[Number, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    """A default of None, where it says "fitted", is worked out from the environment."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    env: str | None = "CartPole-v1"
+    """A Gymnasium id, `module:Id` or `module:function`."""
+    env_args: dict[str, Any] = {}
+    """Keyword arguments for the environment."""
+    wrappers: list[dict[str, Any]] = []
+    """Each has a `name`, from `gymnasium.wrappers` or as `module:Class`, and its arguments."""
+    use_masks: bool = True
+    """Obey the environment's action masks, if it gives any."""
+    feature_names: list[str] | None = None
+    """A name for each number in a state."""
+    action_names: list[str] | None = None
+    """A name for each action, lowest first."""
+
+    seed: Whole = 0
+    """The same seed gives the same policy on the same machine."""
+    steps: Count = 100_000
+    """The budget, in environment steps."""
+    goal: Number | None = None
+    """Stop once greedy evaluation reaches this mean return."""
+    goal_streak: Count | None = None
+    """Stop instead once this many training episodes in a row score over the goal."""
+    gamma: Share = 0.99
+    """What a reward is worth one step earlier."""
+
+    envs: Annotated[Count, Field(le=4096)] | None = None
+    """Copies of the environment that are stepped together. Fitted."""
+    warmup: Whole | None = None
+    """Steps before learning starts. Fitted."""
+    epsilon_start: Share = 1.0
+    """The chance of a random action, at first."""
+    epsilon_end: Share = 0.05
+    """Its floor."""
+    epsilon_fraction: Share = 0.4
+    """The share of the budget over which it falls."""
+    epsilon_decay: Share | None = None
+    """Multiply it by this after each episode instead."""
+    explore_hold: Count = 1
+    """Repeat a random action for up to this many steps, mostly few."""
+
+    hidden: Annotated[list[Annotated[Count, Field(le=16384)]], Field(min_length=1)] = [128, 128]
+    """The widths of the hidden layers. Images get convolutions before them."""
+    layer_norm: bool = True
+    """Normalise each hidden layer."""
+    dueling: bool = True
+    """Learn a state's value apart from each action's advantage."""
+    quantiles: Annotated[Count, Field(le=256)] = 1
+    """Above 1, learn this many quantiles of the return. The policy gives their mean."""
+    normalize: bool = True
+    """Scale states and rewards by their size during the warm-up."""
+    reward_scale: Positive = 0.3
+    """Multiply rewards by this as well, for learning only."""
+    clip_rewards: bool = False
+    """Learn from rewards clipped to ±1. Q-values are then in clipped rewards."""
+
+    batch_size: Annotated[Count, Field(le=65536)] = 256
+    """Transitions in an update."""
+    update_every: Positive = 16
+    """Environment steps for each update."""
+    learning_rate: Annotated[Positive, Field(le=1)] = 2e-3
+    """Adam's rate, at first."""
+    learning_rate_floor: Share = 0.02
+    """The share of it that is left at the end of the budget."""
+    n_step: Annotated[Count, Field(le=100)] = 3
+    """Sum up to this many rewards before bootstrapping."""
+    cut_returns: bool = True
+    """End that sum before an action that was not the greedy one."""
+    double: bool = True
+    """Let the main network choose the next action, and the target network value it."""
+    huber: bool = False
+    """Use the Huber loss, not the squared error."""
+    target_every: Count = 20
+    """Updates between copies to the target network."""
+    tau: Annotated[Share, Field(gt=0)] = 1.0
+    """How far each copy moves it. Below 1, the update is soft."""
+
+    replay_size: Annotated[Count, Field(ge=100)] = 100_000
+    """Steps that the replay holds."""
+    replay_on_disk: bool = False
+    """Keep its states in a memory-mapped file in the run's folder."""
+    prioritized: bool = False
+    """Sample transitions by their last error."""
+    priority_alpha: Share = 0.6
+    """How much the error counts."""
+    priority_beta: Share = 0.4
+    """How much of that bias is corrected at first. It rises to 1."""
+
+    eval_every: Count | None = None
+    """Steps between evaluations. By default there are 20, or fewer if episodes are long."""
+    eval_episodes: Count | None = None
+    """Episodes in each. By default, as many as take a quarter of the steps between two."""
+    final_episodes: Count | None = None
+    """Episodes that confirm the goal, and that give the reported score. Fitted."""
+    episode_limit: Count | None = None
+    """Evaluation cuts an episode after this many steps. Fitted."""
+    best_reward: Number | None = None
+    """The most that a step can pay. An evaluation that cannot reach the goal then ends early."""
+
+    checkpoint_every: Count | None = None
+    """Steps between checkpoints. Episodes restart at each. Fitted."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """`auto`, `cpu` or `cuda`. `auto` takes a GPU, if there is one, for images."""
+    threads: Annotated[Count, Field(le=1024)] | None = None
+    """Threads for torch. By default 1, or every core for large images."""
+    parallel: bool | Literal["auto"] = "auto"
+    """Step each environment in its own process. `auto` does so for slow ones."""
+    tensorboard: bool = False
+    """Write TensorBoard events to the run's folder."""
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> "Settings":
+        """TOML has no null, so the text "none" stands for it."""
+        plain = {key: None if v == "none" else v for key, v in _plain(values).items()}
+        try:
+            settings = cls(**plain)
+        except ValidationError as invalid:
+            problems = {error["loc"][0]: _explain(error) for error in invalid.errors()[::-1]}
+            raise UsageError("; ".join(reversed(problems.values()))) from None
+        if not all(isinstance(wrapper.get("name"), str) for wrapper in settings.wrappers):
+            raise UsageError('each of the wrappers needs a name, as in [{name = "TimeLimit", …}]')
+        if settings.goal_streak and settings.goal is None:
+            return settings.but(goal_streak=None)
+        return settings
+
+    def but(self, **changes: Any) -> "Settings":
+        return self.model_copy(update=changes)
+
+
+# These say where the work is done, not what is learnt.
+MACHINE = {"device", "threads", "parallel", "tensorboard"}
+NETWORK = {"hidden", "layer_norm", "dueling", "quantiles"}
+
+
+def to_toml(values: Mapping[str, Any]) -> str:
+    return tomli_w.dumps({key: "none" if v is None else v for key, v in values.items()})
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """NumPy's numbers become Python's, so that files can hold them."""
+    plain = {}
+    for key, value in values.items():
+        try:
+            plain[key] = orjson.loads(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY))
+            to_toml({key: plain[key]})
+        except TypeError:
+            raise UsageError(f"{key} must be plain numbers, text, lists and tables") from None
+        if plain[key] is None and value is not None:
+            raise UsageError(f"{key} should be a finite number, got {value}")
+    return plain
+
+
+def _explain(error: Any) -> str:
+    name = error["loc"][0]
+    if error["type"] == "extra_forbidden":
+        return f"there is no setting {name!r}{did_you_mean(name, Settings.model_fields)}"
+    rule = error["msg"].removeprefix("Input ").removeprefix("Value error, ")
+    return f"{name} {rule[0].lower()}{rule[1:]}, got {error['input']!r}"
