@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TextIO
 
 from poise.errors import UsageError
 
@@ -14,6 +14,12 @@ from poise.errors import UsageError
 def decode(data: bytes) -> str:
     """UTF-8, 16 or 32, with or without a byte order mark."""
     return data.decode(json.detect_encoding(data))
+
+
+def open_text(path: Path) -> TextIO:
+    """As `decode`, for a file too large to hold."""
+    with path.open("rb") as file:
+        return path.open(encoding=json.detect_encoding(file.read(4)), errors="replace")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -107,13 +107,8 @@ def _resumed(place: Path, env: Maker | None, chosen: dict[str, Any]) -> Run:
 
 
 def _check_same_problem(earlier: Metadata, problem: Problem, settings: Settings) -> None:
-    """A Box's bounds may move, as no weight depends on them."""
     before = Space.from_description(earlier.state_space)
-    columns = [
-        [(leaf.label, leaf.shape, leaf.categorical and leaf.description) for leaf in space.leaves]
-        for space in (before, problem.space)
-    ]
-    if columns[0] != columns[1] or earlier.action_space != problem.actions:
+    if (before.layout, earlier.action_space) != (problem.space.layout, problem.actions):
         raise UsageError("the checkpoint was trained on other state or action spaces than these")
     for name in sorted(NETWORK):
         if earlier.settings[name] != getattr(settings, name):

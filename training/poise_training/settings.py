@@ -1,6 +1,6 @@
 """Every setting of a training run, with its default and its range."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -141,6 +141,7 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Settings":
         """TOML has no null, so the text "none" stands for it."""
+        check_names(values)
         plain = {key: None if v == "none" else v for key, v in _plain(values).items()}
         try:
             settings = cls(**plain)
@@ -160,6 +161,12 @@ class Settings(BaseModel):
 # These say where the work is done, not what is learnt.
 MACHINE = {"device", "threads", "parallel", "tensorboard"}
 NETWORK = {"hidden", "layer_norm", "dueling", "quantiles"}
+
+
+def check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in Settings.model_fields:
+            raise UsageError(f"there is no setting {name!r}{did_you_mean(name, Settings.model_fields)}")
 
 
 def to_toml(values: Mapping[str, Any]) -> str:
@@ -182,7 +189,5 @@ def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _explain(error: Any) -> str:
     name = error["loc"][0]
-    if error["type"] == "extra_forbidden":
-        return f"there is no setting {name!r}{did_you_mean(name, Settings.model_fields)}"
     rule = error["msg"].removeprefix("Input ").removeprefix("Value error, ")
     return f"{name} {rule[0].lower()}{rule[1:]}, got {error['input']!r}"

@@ -39,13 +39,17 @@ class Metadata:
 
     @classmethod
     def from_json(cls, text: str) -> "Metadata":
-        fields = orjson.loads(text)
-        if fields["format"] > FORMAT:
+        return cls.from_fields(orjson.loads(text))
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Metadata":
+        """As in a file, or in the service's description of its policy."""
+        if (fields["format"] or 0) > FORMAT:
             raise PolicyError(
                 f"it has format {fields['format']}, and this Poise reads up to {FORMAT}; "
                 "upgrade Poise"
             )
-        return cls(**fields)
+        return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
 
 
 def seal(model: bytes) -> bytes:

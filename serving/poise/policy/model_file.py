@@ -35,11 +35,6 @@ class ModelFile:
             what = "" if error.filename == str(path) else f": {error.filename}"
             raise PolicyError(f"{error.strerror}{what}") from None
 
-    def write(self, path: Path) -> None:
-        for name, data in self.weights.items():
-            path.with_name(name).write_bytes(data)
-        path.write_bytes(self.content)
-
     @property
     def version(self) -> str:
         digest = hashlib.sha256(self.content)

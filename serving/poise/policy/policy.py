@@ -77,7 +77,8 @@ class Policy:
     def decide(self, states: Array, masks: Array | None = None) -> Decisions:
         """Act on a batch of encoded states."""
         if not len(states):
-            return Decisions(states, masks, [], np.empty((0, len(self.metadata.actions))))
+            width = len(self.metadata.actions)
+            return Decisions(states, masks, [], np.empty((0, width), np.float32) if width else None)
         if masks is None and self.metadata.masked:
             raise RequestError(
                 "this policy was trained with action masks, so it needs one: send action_mask "

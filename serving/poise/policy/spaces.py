@@ -73,6 +73,11 @@ class Space(ABC):
         return np.concatenate(lows), np.concatenate(highs)
 
     @property
+    def layout(self) -> list[Any]:
+        """Equal for spaces that take the same states. A Box's bounds are no part of it."""
+        return [(x.label, x.shape, x.whole, x.categorical and x.description) for x in self.leaves]
+
+    @property
     def is_image(self) -> bool:
         return self.input_dtype is np.uint8
 

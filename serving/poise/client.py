@@ -1,0 +1,186 @@
+"""Ask a running service for actions, over one connection that stays open."""
+
+import os
+import re
+import socket
+import threading
+from typing import Any, Self
+from urllib.parse import SplitResult, quote, urlsplit
+
+import orjson
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+from poise.errors import RequestError, ServiceError, UsageError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
+
+
+class Client:
+    """`url` is the service's, or that of one of its policies. With `ws://`, it uses the stream."""
+
+    def __init__(self, url: str = DEFAULT_URL, api_key: str | None = None, timeout: float = 10) -> None:
+        self._address = _parse(url)
+        self.url, self._timeout = self._address.geturl(), timeout
+        self._headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+        if not "".join(self._headers.values()).isprintable():
+            raise UsageError("the API key must be one line of text")
+        self._act_path = f"{self._address.path}/act"
+        self._acting = _Stream if self._address.scheme.startswith("ws") else _Http
+        self._open: dict[tuple[type, int], _Http] = {}
+        self._turn = threading.Lock()
+
+    def act(self, state: Any, action_mask: Any = None) -> int:
+        action: int = self.ask(state, action_mask)["action"]
+        return action
+
+    def ask(self, state: Any, action_mask: Any = None) -> dict[str, Any]:
+        """The service's whole reply: the action, the Q-values and the version."""
+        message = {"state": state} if action_mask is None else {"state": state, "action_mask": action_mask}
+        body = orjson.dumps(message, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
+        return self._exchange(self._acting, self._act_path, body)
+
+    def describe(self) -> dict[str, Any]:
+        """The policy's metadata and version."""
+        path = self._address.path
+        return self._exchange(_Http, path if "/policies/" in path else f"{path}/policy", None)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _exchange(self, kind: type["_Http"], path: str, body: bytes | None) -> dict[str, Any]:
+        try:
+            with self._turn:
+                status, answer = self._send(kind, path, body)
+        except ConnectionRefusedError:
+            raise ServiceError(f"nothing listens at {self.url}; start it with `poise serve`") from None
+        except TimeoutError:
+            raise ServiceError(f"{self.url} did not answer within {self._timeout:g} s") from None
+        except (OSError, HttpParserError, HttpParserUpgrade) as error:
+            raise ServiceError(f"cannot talk to {self.url}: {error}") from None
+        try:
+            reply: dict[str, Any] = orjson.loads(answer)
+            if "error" in reply:
+                raise RequestError(reply["error"], reply["code"])
+            reply["version"]
+        except (ValueError, KeyError, TypeError):
+            raise ServiceError(f"{self.url} answered {status}, and not as Poise does") from None
+        return reply
+
+    def _send(self, kind: type["_Http"], path: str, body: bytes | None) -> tuple[int, bytes]:
+        """A connection is kept only after a whole exchange, so no reply meets the wrong request."""
+        kept = self._open.pop(key := (kind, os.getpid()), None)
+        connection = kept or kind(self._address, self._headers, self._timeout)
+        try:
+            reply = connection.exchange(path, body)
+        except BaseException as error:
+            connection.close()
+            if kept and isinstance(error, OSError) and not isinstance(error, TimeoutError):
+                return self._send(kind, path, body)  # it had been closed; asking twice is harmless
+            raise
+        if connection.reusable:
+            self._open[key] = connection
+        else:
+            connection.close()
+        return reply
+
+
+class _Http:
+    """A socket and a parser in C. `http.client` takes several times as long as the service does."""
+
+    def __init__(self, address: SplitResult, headers: dict[str, str], timeout: float) -> None:
+        self.address, self.headers, self.reusable = address, headers, True
+        port = address.port or _PORTS[address.scheme]
+        self.socket = socket.create_connection((address.hostname, port), timeout)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if _PORTS[address.scheme] == 443:
+            import ssl
+
+            context = ssl.create_default_context()
+            self.socket = context.wrap_socket(self.socket, server_hostname=address.hostname)
+        fields = headers | {"Host": address.netloc, "Content-Type": "application/json"}
+        self._fields = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+        self._parser = HttpResponseParser(self)
+
+    def exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
+        method, body = ("GET", b"") if body is None else ("POST", body)
+        head = f"{method} {path} HTTP/1.1\r\n{self._fields}Content-Length: {len(body)}\r\n\r\n"
+        self._reply, self._complete = b"", False
+        self.socket.sendall(head.encode() + body)
+        while not self._complete:
+            self._parser.feed_data(self.receive())
+        return self._parser.get_status_code(), self._reply
+
+    def receive(self) -> bytes:
+        if data := self.socket.recv(65536):
+            return data
+        raise ConnectionError("it closed the connection")
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def on_body(self, body: bytes) -> None:
+        self._reply += body
+
+    def on_message_complete(self) -> None:
+        self._complete, self.reusable = True, self._parser.should_keep_alive()
+
+
+class _Stream(_Http):
+    def __init__(self, address: SplitResult, headers: dict[str, str], timeout: float) -> None:
+        from websockets.client import ClientProtocol
+        from websockets.uri import parse_uri
+
+        super().__init__(address, headers, timeout)
+        self._protocol = ClientProtocol(parse_uri(f"{address.geturl()}/stream"), max_size=None)
+        request = self._protocol.connect()
+        request.headers.update(headers)
+        self._protocol.send_request(request)
+        self._events: list[Any] = []
+        self._handshake = self._next_event()
+
+    def exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
+        if self._protocol.handshake_exc:
+            self.reusable = False
+            return self._handshake.status_code, self._handshake.body
+        reply = b""
+        self._check_open()
+        self._protocol.send_text(body or b"")
+        while True:
+            frame = self._next_event()
+            if frame.opcode.name in ("TEXT", "CONT"):
+                reply += frame.data
+                if frame.fin:
+                    return 200, reply
+
+    def _next_event(self) -> Any:
+        while not self._events:
+            self._check_open()
+            self.socket.sendall(b"".join(self._protocol.data_to_send()))
+            self._protocol.receive_data(self.receive())
+            self._events += self._protocol.events_received()
+        return self._events.pop(0)
+
+    def _check_open(self) -> None:
+        if reason := self._protocol.close_rcvd or self._protocol.parser_exc:
+            raise ConnectionError(f"it closed the stream: {reason}")
+
+
+def _parse(url: str) -> SplitResult:
+    try:
+        address = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        if address.scheme not in _PORTS or not address.hostname or address.port == 0:
+            raise ValueError
+    except ValueError:
+        raise UsageError(f"a service's URL looks like {DEFAULT_URL}, got {url!r}") from None
+    if address.username is not None:
+        raise UsageError("give the API key apart from the URL")
+    path = re.sub(r"(?<!/policies)/(act|stream)$", "", address.path.rstrip("/"))
+    return address._replace(path=quote(path, "/%"), query="", fragment="")

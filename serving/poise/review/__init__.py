@@ -1,0 +1,1 @@
+"""Is a policy better than another, and what would it have done differently?"""

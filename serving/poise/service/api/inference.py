@@ -1,0 +1,147 @@
+"""The Open Inference Protocol (KServe V2), with Triton's extension for binary tensors."""
+
+import io
+import math
+from importlib import metadata
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from poise.errors import RequestError
+from poise.policy.spaces import Array, Json, shown
+from poise.service.core import Service
+from poise.service.messages import TENSOR_HEADER, Reply, Request, json_reply, too_large
+
+DATATYPES = {
+    "BOOL": np.dtype("?"),
+    **{f"UINT{8 * size}": np.dtype(f"<u{size}") for size in (1, 2, 4, 8)},
+    **{f"INT{8 * size}": np.dtype(f"<i{size}") for size in (1, 2, 4, 8)},
+    **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
+}
+_NAMES = {dtype: name for name, dtype in DATATYPES.items()}
+_KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list", dict: "an object"}
+
+
+def server(service: Service, request: Request) -> Reply:
+    about = {"name": "poise", "version": metadata.version("poise")}
+    return json_reply(about | {"extensions": ["binary_tensor_data"]})
+
+
+def model(service: Service, request: Request) -> Reply:
+    served = service.find(request)
+    policy, actions = served.policy, len(served.policy.metadata.actions)
+    inputs = [_about("state", policy.space.input_dtype, -1, *policy.space.input_shape)]
+    inputs += [_about("action_mask", bool, -1, actions)] if policy.metadata.masked else []
+    outputs = [_about("action", np.int64, -1)]
+    outputs += [_about("q_values", np.float32, -1, actions)] if actions else []
+    about = {"name": served.name, "versions": [policy.version], "platform": "onnx_onnxv1"}
+    return json_reply(about | {"inputs": inputs, "outputs": outputs})
+
+
+def model_ready(service: Service, request: Request) -> Reply:
+    return json_reply({"name": service.find(request).name, "ready": True})
+
+
+def infer(service: Service, request: Request) -> Reply:
+    served, raw = service.find(request), io.BytesIO(request.body)
+    policy, body = served.policy, service.read_json(served, raw.read(_json_length(service, request)))
+    inputs = _read_inputs(service, _field(body, "inputs", list), raw)
+    masks = inputs.get("action_mask")
+    allowed = None if masks is None else policy.read_masks(masks.tolist(), "action_masks")
+    made = policy.decide(policy.space.accept(inputs["state"], "state"), allowed)
+
+    results = {"action": np.array(made.actions, np.int64)}
+    if made.q_values is not None:
+        results["q_values"] = made.q_values
+    outputs, blobs = _write_outputs(body, results)
+    answer = {"model_name": served.name, "model_version": policy.version, "outputs": outputs}
+    if given := _field(body, "id", str, ""):
+        answer["id"] = given
+    if unfamiliar := service.record(served, request, made, None):
+        answer["parameters"] = {"unfamiliar": ", ".join(unfamiliar)}  # the protocol allows no list
+    reply = json_reply(answer)
+    if not blobs:
+        return reply
+    length = ((TENSOR_HEADER, str(len(reply.body))),)
+    return Reply(b"".join([reply.body, *blobs]), 200, "application/octet-stream", length)
+
+
+def _json_length(service: Service, request: Request) -> int:
+    if request.headers.get("content-encoding", "identity") != "identity":
+        raise RequestError("send the body without compression", "unsupported_encoding")
+    if (stated := request.headers.get(TENSOR_HEADER)) is None:
+        return len(request.body)
+    if not (stated.isdecimal() and len(stated) < 12 and int(stated) <= len(request.body)):
+        raise RequestError(f"{TENSOR_HEADER} must be the JSON's length, got {shown(stated)}")
+    if int(stated) > service.options.max_json_bytes:
+        raise too_large(service.options.max_json_bytes)
+    return int(stated)
+
+
+def _read_inputs(service: Service, tensors: list[Any], raw: io.BytesIO) -> dict[str, Array]:
+    names = [_field(tensor, "name", str) for tensor in tensors]
+    if sorted(names) not in (["state"], ["action_mask", "state"]):
+        raise RequestError(f"the inputs must be state, and perhaps action_mask; got {shown(names)}")
+    inputs = {tensor["name"]: _read_tensor(service, tensor, raw) for tensor in tensors}
+    if raw.read(1):
+        raise RequestError("the body goes on after the last tensor")
+    return inputs
+
+
+def _read_tensor(service: Service, tensor: Json, raw: io.BytesIO) -> Array:
+    name, shape = tensor["name"], _field(tensor, "shape", list)
+    if (dtype := DATATYPES.get(datatype := _field(tensor, "datatype", str))) is None:
+        raise RequestError(f"{name}'s datatype {shown(datatype)} is none of {', '.join(DATATYPES)}")
+    lengths = 0 < len(shape) < 9 and all(type(length) is int and length >= 0 for length in shape)
+    if not lengths or not 0 < math.prod(shape[1:]) <= service.options.max_tensor_bytes:
+        raise RequestError(f"{name}'s shape must be the batch's, then a row's; got {shown(shape)}")
+    service.check_batch(shape[0])
+
+    count = math.prod(shape)
+    size = _field(_field(tensor, "parameters", dict, {}), "binary_data_size", int, -1)
+    if size < 0:
+        return _read_numbers(name, _field(tensor, "data", list), dtype, count).reshape(shape)
+    if size != count * dtype.itemsize or len(data := raw.read(size)) != size:
+        raise RequestError(f"{name} must have {count * dtype.itemsize:,} bytes, for its shape")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def _read_numbers(name: str, data: list[Any], dtype: np.dtype[Any], count: int) -> Array:
+    while (types := set(map(type, data))) == {list} and len(set(map(len, data))) == 1:
+        data = list(chain.from_iterable(data))
+    if len(data) != count or not types <= ({bool, int} if dtype.kind == "b" else {int, float}):
+        code = "bad_state" if name == "state" else "bad_mask"
+        raise RequestError(f"{name}'s data must be {count:,} numbers, got {shown(data)}", code)
+    return np.array(data, float)
+
+
+def _write_outputs(body: Json, results: dict[str, Array]) -> tuple[list[Json], list[bytes]]:
+    wanted = _field(body, "outputs", list, []) or [{"name": name} for name in results]
+    names = [_field(output, "name", str) for output in wanted]
+    if len(results.keys() & names) < len(names):
+        raise RequestError(f"the outputs are {', '.join(results)}; got {shown(names)}")
+    binary = _field(_field(body, "parameters", dict, {}), "binary_data_output", bool, False)
+    outputs, blobs = [], []
+    for name, output in zip(names, wanted, strict=True):
+        array = results[name]
+        outputs.append(about := _about(name, array.dtype, *array.shape))
+        if _field(_field(output, "parameters", dict, {}), "binary_data", bool, binary):
+            about["parameters"] = {"binary_data_size": array.nbytes}
+            blobs.append(array.tobytes())
+        else:
+            about["data"] = array.ravel()
+    return outputs, blobs
+
+
+def _about(name: str, dtype: Any, *shape: int) -> Json:
+    return {"name": name, "datatype": _NAMES[np.dtype(dtype)], "shape": shape}
+
+
+def _field(holder: Any, key: str, kind: type, default: Any = None) -> Any:
+    if type(holder) is not dict:
+        raise RequestError(f"expected an object with {key!r}, got {shown(holder)}")
+    value = default if holder.get(key) is None else holder[key]
+    if type(value) is not kind:
+        raise RequestError(f"{key!r} must be {_KINDS[kind]}, got {shown(value)}")
+    return value

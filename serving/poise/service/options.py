@@ -1,0 +1,81 @@
+"""The service's options. Each is a flag of `poise serve`, and a `POISE_*` variable."""
+
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from poise.errors import UsageError
+
+MIB = 1 << 20
+_COUNT, _PATH = click.IntRange(1), click.Path(path_type=Path)
+
+
+def _option(default: Any, help: str, type: Any = _COUNT, **more: Any) -> Any:
+    return field(default=default, metadata={"help": help, "type": type, **more})
+
+
+@dataclass(frozen=True)
+class Options:
+    policy: Path | None = None
+    host: str = _option("127.0.0.1", "The address to listen on.", str)
+    port: int = _option(8000, "The port. PORT sets it too.", click.IntRange(0, 65535))
+    workers: int | None = _option(None, "Processes. By default, one for each usable CPU.")
+    api_key: str | None = _option(None, "Require this bearer token. Prefer the variable.", str)
+    allow_origin: tuple[str, ...] = _option(
+        (), "Let pages from this origin, or *, call the service.", str, multiple=True
+    )
+    onnx_output: str | None = _option(None, "The output to use, of another tool's ONNX.", str)
+    access_log: bool = _option(False, "Log every request.", bool, is_flag=True)
+    decision_log: Path | None = _option(None, "Log every decision to this folder.", _PATH)
+    decision_log_bytes: int = _option(1024 * MIB, "The most that the decision log keeps.")
+    max_json_bytes: int = _option(4 * MIB, "The largest JSON body.")
+    max_tensor_bytes: int = _option(16 * MIB, "The largest body with binary tensors.")
+    max_header_bytes: int = _option(32768, "The largest request line and headers.")
+    max_batch: int = _option(10_000, "The most states in a request.")
+    request_timeout: int = _option(30, "Seconds for a client to send a request or take a reply.")
+    keep_alive: int = _option(75, "Seconds for which an idle connection stays open.")
+
+    @classmethod
+    def from_environment(cls, **chosen: Any) -> "Options":
+        try:
+            values = click.Command(None, params=parameters()).make_context("poise", []).params
+        except click.ClickException as error:
+            raise UsageError(error.format_message()) from None
+        return cls(**values | chosen)
+
+    @property
+    def key(self) -> bytes | None:
+        """A secret that failed to arrive must not leave the service open."""
+        key = os.environ.get("POISE_API_KEY") if self.api_key is None else self.api_key
+        if key is not None and not key.strip():
+            raise UsageError("the API key is empty; set POISE_API_KEY to a secret, or unset it")
+        return None if key is None else key.strip().encode()
+
+    @property
+    def origins(self) -> set[str]:
+        listed = " ".join(self.allow_origin).replace(",", " ").lower().split()
+        if wrong := [origin for origin in listed if origin != "*" and "://" not in origin]:
+            raise UsageError(f"an origin looks like https://example.com, got {wrong[0]!r}")
+        return {origin.rstrip("/") for origin in listed}
+
+
+class _Port(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        """Kubernetes sets POISE_PORT to a URL, if there is a Service named poise."""
+        value = super().resolve_envvar_value(ctx)
+        return os.environ.get("PORT") if value and value.startswith("tcp://") else value
+
+
+def parameters() -> list[click.Parameter]:
+    made: list[click.Parameter] = [
+        click.Argument(["policy"], required=False, type=_PATH, envvar="POISE_POLICY")
+    ]
+    for each in fields(Options)[1:]:
+        flag, variable = "--" + each.name.replace("_", "-"), f"POISE_{each.name.upper()}"
+        kind, names = (_Port, [variable, "PORT"]) if each.name == "port" else (click.Option, variable)
+        shown = {"show_default": True, "show_envvar": True}
+        made.append(kind([flag], default=each.default, envvar=names, **shown, **each.metadata))
+    return made
