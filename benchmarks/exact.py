@@ -10,6 +10,7 @@ import math
 
 import gymnasium as gym
 import numpy as np
+
 from bakery import DAYS, DEMAND, MOST_TRAYS, SHELF, TRAY, Bakery
 
 

@@ -34,7 +34,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.commands:
-            self.commands |= {each.name: each.load() for each in entry_points(group="poise.commands")}
+            for each in entry_points(group="poise.commands"):
+                self.add_command(each.load(), each.name)
         return self.commands.get(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -47,7 +48,9 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
 @click.version_option(package_name="poise")
 def main() -> None:
     """From a Gymnasium environment to a served DQN policy."""
@@ -98,7 +101,9 @@ def play(
     with Client(url, api_key) as client:
         described = client.describe()
         about, drawing = Metadata.from_fields(described), {"render_mode": "rgb_array"}
-        with closing(Recipe.from_metadata(about.env, env).make(**drawing if record else {})) as world:
+        with closing(
+            Recipe.from_metadata(about.env, env).make(**drawing if record else {})
+        ) as world:
             film = Recording(world) if record else None
             seeds = range(seed, seed + episodes)
             played = playing.play(world, client.act, about, seeds, film.capture if film else None)

@@ -19,7 +19,9 @@ _PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 class Client:
     """`url` is the service's, or that of one of its policies. With `ws://`, it uses the stream."""
 
-    def __init__(self, url: str = DEFAULT_URL, api_key: str | None = None, timeout: float = 10) -> None:
+    def __init__(
+        self, url: str = DEFAULT_URL, api_key: str | None = None, timeout: float = 10
+    ) -> None:
         self._address = _parse(url)
         self.url, self._timeout = self._address.geturl(), timeout
         self._headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
@@ -36,7 +38,11 @@ class Client:
 
     def ask(self, state: Any, action_mask: Any = None) -> dict[str, Any]:
         """The service's whole reply: the action, the Q-values and the version."""
-        message = {"state": state} if action_mask is None else {"state": state, "action_mask": action_mask}
+        message = (
+            {"state": state}
+            if action_mask is None
+            else {"state": state, "action_mask": action_mask}
+        )
         body = orjson.dumps(message, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
         return self._exchange(self._acting, self._act_path, body)
 
@@ -60,7 +66,9 @@ class Client:
             with self._turn:
                 status, answer = self._send(kind, path, body)
         except ConnectionRefusedError:
-            raise ServiceError(f"nothing listens at {self.url}; start it with `poise serve`") from None
+            raise ServiceError(
+                f"nothing listens at {self.url}; start it with `poise serve`"
+            ) from None
         except TimeoutError:
             raise ServiceError(f"{self.url} did not answer within {self._timeout:g} s") from None
         except (OSError, HttpParserError, HttpParserUpgrade) as error:

@@ -63,7 +63,9 @@ class Recipe:
                 raise EnvError(f"{name} must be a gymnasium.Env, got {type(env).__name__}")
             for wrapper in self.wrappers:
                 # Gymnasium's wrappers insist on tuples, which TOML and JSON lack.
-                arguments: Json = {k: tuple(v) if type(v) is list else v for k, v in wrapper.items()}
+                arguments: Json = {
+                    k: tuple(v) if type(v) is list else v for k, v in wrapper.items()
+                }
                 env = _wrapper_class(arguments.pop("name"))(env, **arguments)
         except PoiseError:
             raise
@@ -169,5 +171,7 @@ def _wrapper_class(name: str) -> Any:
     module_name, _, name = name.rpartition(":")
     module = import_user_module(module_name) if module_name else gym.wrappers
     if not hasattr(module, name):
-        raise EnvError(f"{module.__name__} has no wrapper {name!r}{did_you_mean(name, dir(module))}")
+        raise EnvError(
+            f"{module.__name__} has no wrapper {name!r}{did_you_mean(name, dir(module))}"
+        )
     return getattr(module, name)

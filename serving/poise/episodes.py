@@ -35,7 +35,9 @@ class Played:
     def summary(self) -> str:
         count, score = len(self.returns), in_words(self.returns.mean(), interval(self.returns))
         text = f"Mean return over {count:,} episodes" if count > 1 else "Return"
-        cut = f"\n{self.cut_short} of {count} never ended, and were cut short." * bool(self.cut_short)
+        cut = f"\n{self.cut_short} of {count} never ended, and were cut short." * bool(
+            self.cut_short
+        )
         return f"{text}: {score}{cut}"
 
 
@@ -66,7 +68,11 @@ def play(
         except Exception as error:
             if isinstance(error, PoiseError) and not isinstance(error, RequestError):
                 raise
-            what = "the policy refused a state" if isinstance(error, RequestError) else type(error).__name__
+            what = (
+                "the policy refused a state"
+                if isinstance(error, RequestError)
+                else type(error).__name__
+            )
             raise EnvError(f"at step {length} of episode {episode + 1}, {what}: {error}") from error
         returns[episode], steps, cut_short = total, steps + length, cut_short + (not ended)
     return Played(returns, steps, cut_short)

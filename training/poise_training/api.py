@@ -62,7 +62,7 @@ def train(
     saved = checkpoint.load(Path(start_from))["policy"] if start_from else None
     earlier = Metadata.from_json(saved["metadata"]) if saved else None
     wanted = presets.resolve(chosen, preset, earlier.settings if earlier else None)
-    problem = _probe(env, wanted)
+    problem = probe(env, wanted)
     random = fitting.random_score(problem, wanted)
     fitted = fitting.fit(wanted, problem, random)
     if earlier:
@@ -76,7 +76,7 @@ def train(
         return run.complete(started, watchers, progress)
 
 
-def _probe(env: Maker | None, settings: Settings) -> Problem:
+def probe(env: Maker | None, settings: Settings) -> Problem:
     maker = env if callable(env) else settings.env
     if maker is None:
         raise UsageError("this run's environment is a Python function; pass it to train() again")
@@ -97,7 +97,7 @@ def _resumed(place: Path, env: Maker | None, chosen: dict[str, Any]) -> Run:
     if settings.replay_on_disk and not (place / "replay.bin").exists():
         raise UsageError(f"{place / 'replay.bin'} is missing; use --from to train on without it")
 
-    problem = _probe(env, settings)
+    problem = probe(env, settings)
     _check_same_problem(Metadata.from_json(saved["policy"]["metadata"]), problem, settings)
     run = Run(problem, settings, saved["run"]["random"], place)
     run.trainer.set_state(saved["run"]["trainer"])

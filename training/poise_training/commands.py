@@ -82,7 +82,9 @@ def demo(context: click.Context, out: Path | None, seed: int) -> None:
     click.echo(result.summary())
 
     command = ["serve", str(result.policy), "--host=127.0.0.1", "--port=0", "--workers=1"]
-    with subprocess.Popen([sys.executable, "-m", "poise", *command], stderr=subprocess.PIPE) as server:
+    with subprocess.Popen(
+        [sys.executable, "-m", "poise", *command], stderr=subprocess.PIPE
+    ) as server:
         try:
             url = _announced_url(server)
             click.secho(f"\nServing at {url}, and playing an episode through it", bold=True)

@@ -144,7 +144,7 @@ class Settings(BaseModel):
         check_names(values)
         plain = {key: None if v == "none" else v for key, v in _plain(values).items()}
         try:
-            settings = cls(**plain)
+            settings = cls.model_validate(plain)
         except ValidationError as invalid:
             problems = {error["loc"][0]: _explain(error) for error in invalid.errors()[::-1]}
             raise UsageError("; ".join(reversed(problems.values()))) from None
@@ -166,7 +166,9 @@ NETWORK = {"hidden", "layer_norm", "dueling", "quantiles"}
 def check_names(names: Iterable[str]) -> None:
     for name in names:
         if name not in Settings.model_fields:
-            raise UsageError(f"there is no setting {name!r}{did_you_mean(name, Settings.model_fields)}")
+            raise UsageError(
+                f"there is no setting {name!r}{did_you_mean(name, Settings.model_fields)}"
+            )
 
 
 def to_toml(values: Mapping[str, Any]) -> str:

@@ -30,7 +30,9 @@ def adopt(session: onnxruntime.InferenceSession, output: str | None) -> tuple[Me
         try:
             result: Array = session.run([output], {tensor.name: states.astype(dtype)})[0]
         except Exception as error:  # onnxruntime's errors share no narrower base
-            raise RequestError(f"the network cannot take this state: {error}", "bad_state") from None
+            raise RequestError(
+                f"the network cannot take this state: {error}", "bad_state"
+            ) from None
         return result
 
     def run_singly(states: Array) -> Array:

@@ -54,7 +54,9 @@ class ModelFile:
         try:
             return onnxruntime.InferenceSession(self.content, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no narrower base
-            if versions := re.search(r"IR version: (\d+), max supported IR version: (\d+)", str(error)):
+            if versions := re.search(
+                r"IR version: (\d+), max supported IR version: (\d+)", str(error)
+            ):
                 raise PolicyError(
                     f"it has ONNX IR version {versions[1]}, and this onnxruntime reads up to "
                     f"{versions[2]}; export it with a lower ir_version, or upgrade onnxruntime"

@@ -46,17 +46,27 @@ class Diff:
             "changed": changed,
             "share": changed / self._decisions,
             "unreadable_lines": self._unreadable,
-            "changes": [{"from": a, "to": b, "count": n} for (a, b), n in self._changes.most_common()],
+            "changes": [
+                {"from": a, "to": b, "count": n} for (a, b), n in self._changes.most_common()
+            ],
             "largest": self._largest,
         }
 
     def summary(self) -> str:
-        lines = ["{changed:,} of {decisions:,} decisions would change ({share:.1%}).".format(**self.figures())]
+        lines = [
+            "{changed:,} of {decisions:,} decisions would change ({share:.1%}).".format(
+                **self.figures()
+            )
+        ]
         if self._unreadable:
             lines.append(f"Unreadable lines, left out: {self._unreadable:,}.")
         if self._largest:
             common = (f"{a} → {b} ({count:,})" for (a, b), count in self._changes.most_common(5))
-            lines += [f"Most often: {', '.join(common)}.", "", f"{'gain':>10}  action   request, state"]
+            lines += [
+                f"Most often: {', '.join(common)}.",
+                "",
+                f"{'gain':>10}  action   request, state",
+            ]
         for entry in self._largest:
             change, gain = f"{entry['action']} → {entry['new_action']}", entry["gain"]
             where = orjson.dumps([entry.get("request_id"), entry["state"]]).decode()[1:-1]
@@ -83,8 +93,10 @@ class Diff:
             raise PoiseError(f"the policy cannot take what is logged in {file}: {error}") from None
 
         first, changed = (policy.metadata.action_space or {}).get("start", 0), []
-        q_values = [] if made.q_values is None else made.q_values
-        for i in np.flatnonzero(np.not_equal(made.actions, [e["action"] for e in entries])).tolist():
+        q_values: Any = [] if made.q_values is None else made.q_values
+        for i in np.flatnonzero(
+            np.not_equal(made.actions, [e["action"] for e in entries])
+        ).tolist():
             old, new, gain = entries[i]["action"], made.actions[i], 0.0
             if len(q_values):
                 if not 0 <= old - first < len(q_values[i]):
@@ -92,7 +104,9 @@ class Diff:
                 gain = float(q_values[i][new - first] - q_values[i][old - first])
             self._changes[old, new] += 1
             changed.append((gain, new, i))
-        leaders = [entries[i] | {"new_action": new, "gain": gain} for gain, new, i in sorted(changed)]
+        leaders = [
+            entries[i] | {"new_action": new, "gain": gain} for gain, new, i in sorted(changed)
+        ]
         distinct = {orjson.dumps(entry["state"]): entry for entry in leaders + self._largest}
         self._largest = heapq.nlargest(self._keep, distinct.values(), lambda entry: entry["gain"])
         self._decisions += len(entries)

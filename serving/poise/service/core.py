@@ -65,7 +65,9 @@ class Service:
                 return
             self._ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
             jobs = [self._refresh, *([self._decision_log.flush] if self._decision_log else [])]
-            self._threads = [threading.Thread(None, self._repeat, args=[j], daemon=True) for j in jobs]
+            self._threads = [
+                threading.Thread(None, self._repeat, args=[j], daemon=True) for j in jobs
+            ]
             for thread in self._threads:
                 thread.start()
 
@@ -186,7 +188,9 @@ class Service:
 
 
 def _usable_id(given: str | None) -> str | None:
-    return given if given and len(given) <= 200 and given.isascii() and given.isprintable() else None
+    return (
+        given if given and len(given) <= 200 and given.isascii() and given.isprintable() else None
+    )
 
 
 def _containers(json: bytes) -> int:

@@ -75,7 +75,9 @@ def parameters() -> list[click.Parameter]:
     ]
     for each in fields(Options)[1:]:
         flag, variable = "--" + each.name.replace("_", "-"), f"POISE_{each.name.upper()}"
-        kind, names = (_Port, [variable, "PORT"]) if each.name == "port" else (click.Option, variable)
-        shown = {"show_default": True, "show_envvar": True}
+        kind, names = (
+            (_Port, [variable, "PORT"]) if each.name == "port" else (click.Option, variable)
+        )
+        shown: dict[str, Any] = {"show_default": True, "show_envvar": True}
         made.append(kind([flag], default=each.default, envvar=names, **shown, **each.metadata))
     return made

@@ -108,7 +108,9 @@ class Registry:
         if not self._is_folder:
             return {self.source.stem: [self.source]}
         found: dict[str, list[Path]] = {}
-        for path in sorted([*self.source.glob("[!.]*.onnx"), *self.source.glob("[!.]*/policy.onnx")]):
+        for path in sorted(
+            [*self.source.glob("[!.]*.onnx"), *self.source.glob("[!.]*/policy.onnx")]
+        ):
             name = path.stem if path.parent == self.source else path.parent.name
             found.setdefault(name, []).append(path)
         return found
@@ -151,7 +153,12 @@ def _only(paths: list[Path]) -> Path:
 
 def _check_fits(old: Policy, new: Policy) -> None:
     """Requests that the old policy answers must go on working."""
-    if (old.space.layout, old.metadata.action_space) != (new.space.layout, new.metadata.action_space):
+    if (old.space.layout, old.metadata.action_space) != (
+        new.space.layout,
+        new.metadata.action_space,
+    ):
         raise PolicyError("its state or action space differs; restart, or give it another name")
     if new.metadata.masked and not old.metadata.masked:
-        raise PolicyError("it needs masks and the old one did not; restart, or give it another name")
+        raise PolicyError(
+            "it needs masks and the old one did not; restart, or give it another name"
+        )

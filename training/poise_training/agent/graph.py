@@ -33,7 +33,9 @@ class Graph:
         return name
 
     def _constant(self, value: Any) -> str:
-        array = value.detach().cpu().numpy() if torch.is_tensor(value) else np.array(value, np.int64)
+        array = (
+            value.detach().cpu().numpy() if torch.is_tensor(value) else np.array(value, np.int64)
+        )
         self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
         return self.constants[-1].name
 

@@ -57,7 +57,8 @@ class Learner(Stateful):
         self.target = copy.deepcopy(self.network).requires_grad_(False)
         self.optimizer = Adam(list(self.network.parameters()))
         self.updates = 0
-        self._unit, self._target_parameters = self.network.unit, list(self.target.parameters())
+        self._unit = self.network.unit
+        self._target_parameters: list[Tensor] = list(self.target.parameters())
         self._last: tuple[Tensor, Tensor] | None = None
 
     def calibrate(self, states: Array, typical_reward: float) -> None:
@@ -92,7 +93,9 @@ class Learner(Stateful):
         self._last = loss, predicted
         if self.updates % settings.target_every == 0:
             with torch.no_grad():
-                torch._foreach_lerp_(self._target_parameters, self.optimizer.parameters, settings.tau)
+                torch._foreach_lerp_(
+                    self._target_parameters, self.optimizer.parameters, settings.tau
+                )
         if weights is None:
             return None
         return (wanted - predicted.detach()).mean(1).abs().cpu().numpy()

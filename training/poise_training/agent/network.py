@@ -10,6 +10,8 @@ from torch.nn import functional
 from poise.policy.spaces import Array, Space
 from poise_training.settings import Settings
 
+_CATEGORY_WEIGHT = 0.3  # small at first, so that rare categories start out alike
+
 
 class Features(nn.Module):
     """The first layer for a vector. Categories also have a learnt row each, as if one-hot."""
@@ -34,8 +36,10 @@ class Features(nn.Module):
         self.register_buffer("offsets", torch.tensor(offsets), persistent=False)
         self.table = None
         if kinds.any():
-            self.table = nn.Parameter(torch.randn(counts.sum(), width) * EMB / len(counts) ** 0.5)
-            self.linear.weight.data[:, self.columns] *= ORD
+            self.table = nn.Parameter(
+                torch.randn(counts.sum(), width) * _CATEGORY_WEIGHT / len(counts) ** 0.5
+            )
+            self.linear.weight.data[:, self.columns] *= _CATEGORY_WEIGHT
 
     def calibrate(self, states: Array) -> None:
         rows = states.reshape(len(states), -1)
@@ -54,8 +58,7 @@ class Features(nn.Module):
             return hidden
         categories = rows.index_select(1, self.columns).long() + self.offsets
         return hidden + functional.embedding(categories, self.table).sum(1)
-import os
-EMB=float(os.environ.get("EMB",0.3)); ORD=float(os.environ.get("ORD",0.3))
+
 
 class Pixels(nn.Module):
     """The first layer for an image: channels first, and values up to 1."""
@@ -136,7 +139,11 @@ def image_layout(space: Space) -> tuple[int, int, int, int] | None:
         case (height, width) if space.is_image:
             layout = (1, height, width, 1)
         case (first, second, third):
-            layout = (first, second, third, 1) if first < min(second, third) else (1, first, second, third)
+            layout = (
+                (first, second, third, 1)
+                if first < min(second, third)
+                else (1, first, second, third)
+            )
         case (frames, height, width, colours):
             layout = (frames, height, width, colours)
         case _:

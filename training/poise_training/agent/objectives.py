@@ -33,6 +33,8 @@ def loss(predicted: Tensor, wanted: Tensor, weights: Tensor | None, huber: bool)
     else:
         errors = wanted.unsqueeze(1) - predicted.unsqueeze(2)
         levels = (torch.arange(count, device=errors.device).unsqueeze(1) + 0.5) / count
-        sizes = functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=float(huber))
+        sizes = functional.smooth_l1_loss(
+            errors, torch.zeros_like(errors), reduction="none", beta=float(huber)
+        )
         losses = (sizes * torch.where(errors < 0, 1 - levels, levels)).mean(2)
     return (losses if weights is None else losses * weights.unsqueeze(1)).mean()

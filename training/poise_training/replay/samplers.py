@@ -83,7 +83,7 @@ class SumTree(Stateful):
         self._refresh()
         sums = self._levels[-1].cumsum()
         targets = np.minimum(shares, 1 - 1e-12) * sums[-1]
-        nodes = sums.searchsorted(targets, "right")
+        nodes: Array = sums.searchsorted(targets, "right")
         targets -= sums[nodes] - self._levels[-1][nodes]
         columns = np.arange(len(nodes))
         for level in self._levels[-2::-1]:

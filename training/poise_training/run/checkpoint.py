@@ -60,8 +60,9 @@ def policy_part(trainer: Trainer, choice: Choice, random_return: float) -> dict[
         seen=None if space.is_image else _seen(states, choice),
         settings=settings.model_dump(exclude=MACHINE),
         seed=settings.seed,
-        evaluation=score
-        and {
+        evaluation=None
+        if score is None
+        else {
             "mean_return": score.mean,
             "interval": interval(score.returns),
             "episodes": len(score.returns),

@@ -32,7 +32,9 @@ class Exporter:
         session = ModelFile(self._model(weights).SerializeToString(), {}).session()
         return lambda states: session.run(["q_values"], {"state": states})[0]
 
-    def write(self, weights: dict[str, Any], metadata: Metadata, states: Array, path: Path) -> Policy:
+    def write(
+        self, weights: dict[str, Any], metadata: Metadata, states: Array, path: Path
+    ) -> Policy:
         model = self._model(weights)
         helper.set_model_props(model, {METADATA_KEY: metadata.to_json()})
         policy = Policy(ModelFile(seal(model.SerializeToString()), {}))
@@ -49,7 +51,10 @@ class Exporter:
 def export(saved: dict[str, Any], path: Path) -> Policy:
     """`saved` is the policy part of a checkpoint."""
     metadata = Metadata.from_json(saved["metadata"])
-    space, settings = Space.from_description(metadata.state_space), Settings.parse(metadata.settings)
+    space, settings = (
+        Space.from_description(metadata.state_space),
+        Settings.parse(metadata.settings),
+    )
     exporter = Exporter(space, len(metadata.actions), settings)
     return exporter.write(saved["weights"], metadata, saved["states"].numpy(), path)
 

@@ -33,7 +33,9 @@ def fit(settings: Settings, problem: Problem, random: Score) -> Settings:
         "envs": envs,
         "warmup": min(max(1000, envs * length), steps / 10),  # whole episodes, to scale states by
         "final_episodes": min(episodes, max(8, steps / length / 2)),
-        "checkpoint_every": max(25_000, steps / 20, 4 * envs * max(length, min(problem.limit, 1000))),
+        "checkpoint_every": max(
+            25_000, steps / 20, 4 * envs * max(length, min(problem.limit, 1000))
+        ),
         "episode_limit": problem.limit,
     }
     return settings.but(**{k: int(v) for k, v in fitted.items() if getattr(settings, k) is None})

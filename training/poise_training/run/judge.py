@@ -73,7 +73,9 @@ class Judge(Stateful):
         choice = Choice(self.learner.weights(), steps, None)
         if not self.confirmed:
             choice = self._play_off(choice)
-        return choice._replace(score=self._report(self.exporter.runner(choice.weights), choice.steps))
+        return choice._replace(
+            score=self._report(self.exporter.runner(choice.weights), choice.steps)
+        )
 
     def _play_off(self, last: Choice) -> Choice:
         """The last weights have learnt the most, so they stay unless they are clearly beaten."""

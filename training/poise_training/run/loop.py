@@ -32,7 +32,9 @@ class Trainer(Stateful):
         self, problem: Problem, settings: Settings, device: torch.device, replay_file: Path
     ) -> None:
         self.problem, self.settings = problem, settings
-        self.rounds_per_checkpoint = math.ceil((settings.checkpoint_every or 1) / (settings.envs or 1))
+        self.rounds_per_checkpoint = math.ceil(
+            (settings.checkpoint_every or 1) / (settings.envs or 1)
+        )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed_for(settings.seed, Purpose.WEIGHTS))
             network = Network(problem.space, problem.actions["n"], settings)
@@ -41,7 +43,9 @@ class Trainer(Stateful):
         self.replay = self._make_replay(replay_file)
         self.collector = Collector(problem, settings, self.replay, self._rng(Purpose.EXPLORING))
         self.learner = Learner(network, settings, device)
-        self.judge = Judge(Evaluator(problem, settings.best_reward), exporter, self.learner, settings)
+        self.judge = Judge(
+            Evaluator(problem, settings.best_reward), exporter, self.learner, settings
+        )
         self.history = History()
         self.schedule_steps = settings.steps  # stays when a run is resumed with more steps
         self.pretrained = False
@@ -86,7 +90,7 @@ class Trainer(Stateful):
         streak, goal = self.settings.goal_streak, self.settings.goal
         if streak is None or goal is None:
             return self.judge.confirmed
-        return np.count_nonzero(self.history.last_returns(streak) > goal) == streak
+        return int(np.count_nonzero(self.history.last_returns(streak) > goal)) == streak
 
     def epsilon(self) -> float:
         settings = self.settings
@@ -104,7 +108,9 @@ class Trainer(Stateful):
         settings, steps = self.settings, self.collector.steps
         if self.learning_since is None:
             # Until some reward has been seen, there is nothing to learn and no scale for it.
-            if steps < (settings.warmup or 1) or not (self.pretrained or self.collector.largest_reward):
+            if steps < (settings.warmup or 1) or not (
+                self.pretrained or self.collector.largest_reward
+            ):
                 return
             self.learning_since = steps
             if not self.pretrained:

@@ -14,7 +14,7 @@ from poise_training.run.history import History, Progress
 
 Watcher = Callable[[Progress], object]
 
-_BLUE, _ORANGE, _GREY = "#2563eb", "#ea580c", "#6b7280"
+BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#6b7280"
 
 
 @contextmanager
@@ -68,21 +68,23 @@ def plot(history: History, title: str, random_return: float, path: Path) -> None
     returns, numbers = history.episodes["return"], np.arange(len(history.episodes)) + 1
     window, thin = max(1, len(returns) // 30), slice(None, None, 1 + len(returns) // 5000)
     sums = np.concatenate([[0], returns.cumsum()])
-    episodes.plot(numbers[thin], returns[thin], ".", color=_BLUE, alpha=0.25, markersize=3)
-    episodes.plot(numbers[window - 1 :][thin], (sums[window:] - sums[:-window])[thin] / window, color=_BLUE)
+    episodes.plot(numbers[thin], returns[thin], ".", color=BLUE, alpha=0.25, markersize=3)
+    episodes.plot(
+        numbers[window - 1 :][thin], (sums[window:] - sums[:-window])[thin] / window, color=BLUE
+    )
     episodes.set(title="Training episodes", xlabel="episode")
-    episodes.set_ylabel("return", color=_BLUE)
+    episodes.set_ylabel("return", color=BLUE)
     epsilon = episodes.twinx()
-    epsilon.plot(numbers[thin], history.episodes["epsilon"][thin], color=_ORANGE)
+    epsilon.plot(numbers[thin], history.episodes["epsilon"][thin], color=ORANGE)
     epsilon.set_ylim(0, 1.05)
-    epsilon.set_ylabel("ε", color=_ORANGE)
+    epsilon.set_ylabel("ε", color=ORANGE)
 
-    greedy.plot(history.evaluations["steps"], history.evaluations["return"], ".-", color=_BLUE)
-    greedy.axhline(random_return, color=_GREY, linestyle="--", label="random policy")
+    greedy.plot(history.evaluations["steps"], history.evaluations["return"], ".-", color=BLUE)
+    greedy.axhline(random_return, color=GREY, linestyle="--", label="random policy")
     greedy.set(title="Greedy evaluation", xlabel="steps", ylabel="mean return")
     greedy.legend(frameon=False)
     for axes, column, name in ((losses, "loss", "Loss"), (q_values, "mean_q", "Mean Q-value")):
-        axes.plot(history.learning["steps"], history.learning[column], color=_BLUE)
+        axes.plot(history.learning["steps"], history.learning[column], color=BLUE)
         axes.set(title=name, xlabel="steps")
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=100)

@@ -23,13 +23,17 @@ class Result:
     goal_met: bool | None
 
     def summary(self) -> str:
-        lines = [f"Trained for {self.steps:,} steps in {self.learning_seconds:.1f} s: {self.policy}"]
+        lines = [
+            f"Trained for {self.steps:,} steps in {self.learning_seconds:.1f} s: {self.policy}"
+        ]
         if self.mean_return is None:
             return f"{lines[0]}\nInterrupted. That is the best policy so far; --resume trains on."
         score = in_words(self.mean_return, self.interval)
         lines.append(f"Mean return over {self.episodes:,} new episodes: {score}.")
         if self.cut_short:
-            lines.append(f"{self.cut_short} of them never ended, and were cut short at episode_limit.")
+            lines.append(
+                f"{self.cut_short} of them never ended, and were cut short at episode_limit."
+            )
         lines.append(f"A random policy scores {self.random_return:.6g}.")
         if not self.beats_random:
             lines[-1] += " This policy is NOT clearly better than that."

@@ -61,7 +61,7 @@ class Collector(Stateful):
 
     def typical_reward(self) -> float:
         """The root mean square; but rare rewards do not make it tiny."""
-        return max((self.reward_squares / self.steps) ** 0.5, self.largest_reward / 10)  # type: ignore[no-any-return]
+        return max((self.reward_squares / self.steps) ** 0.5, self.largest_reward / 10)
 
     def _start(self) -> Envs:
         count = self.replay.envs

@@ -65,7 +65,7 @@ class Envs:
             self._envs.close(**{"timeout": 2} if hasattr(self._envs, "processes") else {})
 
     def _split(self, seen: Any) -> tuple[Array, Array | None]:
-        return seen if self._problem.masked else (seen, None)  # type: ignore[no-any-return]
+        return seen if self._problem.masked else (seen, None)
 
 
 def seed_for(*purpose: int) -> int:

@@ -79,7 +79,9 @@ class Problem:
     @classmethod
     def probe(cls, recipe: Recipe, settings: Settings) -> "Problem":
         with closing(recipe.make()) as env:
-            if learners := [layer for layer in layers(env) if isinstance(layer, _LEARNS_STATISTICS)]:
+            if learners := [
+                layer for layer in layers(env) if isinstance(layer, _LEARNS_STATISTICS)
+            ]:
                 raise EnvError(
                     f"{type(learners[0]).__name__} learns statistics that a policy file cannot "
                     "hold; remove it, as Poise scales states and rewards itself"

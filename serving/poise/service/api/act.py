@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from poise.errors import RequestError, did_you_mean
-from poise.policy.spaces import Array, Space, shown
+from poise.policy.spaces import Array, Json, Space, shown
 from poise.service.core import Served, Service
 from poise.service.messages import Reply, Request, json_reply
 
@@ -35,7 +35,7 @@ def _act_once(service: Service, served: Served, request: Request, state: Any, ma
         raise _hinting(error, 'for a batch, use the key "states"') if is_batch else error from None
     made = policy.decide(inputs, None if mask is None else policy.read_masks([mask], "action_mask"))
     q_values = None if made.q_values is None else made.q_values[0]
-    reply = {"action": made.actions[0], "q_values": q_values, "version": policy.version}
+    reply: Json = {"action": made.actions[0], "q_values": q_values, "version": policy.version}
     if unfamiliar := service.record(served, request, made, (state,)):
         reply["unfamiliar"] = unfamiliar
     return json_reply(reply)
@@ -55,7 +55,7 @@ def _act_on_batch(
         masks = _listed(service, masks, "action_masks", "bad_mask")
         allowed = policy.read_masks(masks, "action_masks")
     made = policy.decide(inputs, allowed)
-    reply = {"actions": made.actions, "q_values": made.q_values, "version": policy.version}
+    reply: Json = {"actions": made.actions, "q_values": made.q_values, "version": policy.version}
     if unfamiliar := service.record(served, request, made, states):
         reply["unfamiliar"] = unfamiliar
     return json_reply(reply)
@@ -81,7 +81,9 @@ def _wrong_keys(body: dict[str, Any]) -> RequestError:
         problem = f"the keys {', '.join(body)} do not go together"
     else:
         problem = "the body has no state"
-    return RequestError(f"{problem}; the keys are state and action_mask, or states and action_masks")
+    return RequestError(
+        f"{problem}; the keys are state and action_mask, or states and action_masks"
+    )
 
 
 def _with_example(error: RequestError, served: Served) -> RequestError:

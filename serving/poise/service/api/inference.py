@@ -20,7 +20,13 @@ DATATYPES = {
     **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
 }
 _NAMES = {dtype: name for name, dtype in DATATYPES.items()}
-_KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list", dict: "an object"}
+_KINDS = {
+    str: "text",
+    int: "a whole number",
+    bool: "true or false",
+    list: "a list",
+    dict: "an object",
+}
 
 
 def server(service: Service, request: Request) -> Reply:
@@ -45,7 +51,10 @@ def model_ready(service: Service, request: Request) -> Reply:
 
 def infer(service: Service, request: Request) -> Reply:
     served, raw = service.find(request), io.BytesIO(request.body)
-    policy, body = served.policy, service.read_json(served, raw.read(_json_length(service, request)))
+    policy, body = (
+        served.policy,
+        service.read_json(served, raw.read(_json_length(service, request))),
+    )
     inputs = _read_inputs(service, _field(body, "inputs", list), raw)
     masks = inputs.get("action_mask")
     allowed = None if masks is None else policy.read_masks(masks.tolist(), "action_masks")
@@ -55,7 +64,7 @@ def infer(service: Service, request: Request) -> Reply:
     if made.q_values is not None:
         results["q_values"] = made.q_values
     outputs, blobs = _write_outputs(body, results)
-    answer = {"model_name": served.name, "model_version": policy.version, "outputs": outputs}
+    answer: Json = {"model_name": served.name, "model_version": policy.version, "outputs": outputs}
     if given := _field(body, "id", str, ""):
         answer["id"] = given
     if unfamiliar := service.record(served, request, made, None):

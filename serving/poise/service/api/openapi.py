@@ -93,7 +93,9 @@ def _infer(served: Served) -> Json:
     inputs = [{"name": "state", "datatype": "FP32", "shape": row.shape, "data": row.ravel()}]
     if served.policy.metadata.masked:
         mask = [True] * len(served.policy.metadata.actions)
-        inputs += [{"name": "action_mask", "datatype": "BOOL", "shape": [1, len(mask)], "data": mask}]
+        inputs += [
+            {"name": "action_mask", "datatype": "BOOL", "shape": [1, len(mask)], "data": mask}
+        ]
     body = _object({"inputs": tensors("state", "action_mask")}, {"id": _TEXT}, closed=False)
     fields = {"model_name": _TEXT, "model_version": _TEXT, "outputs": tensors("action", "q_values")}
     summary = "Choose actions, by the Open Inference Protocol"

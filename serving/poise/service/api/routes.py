@@ -11,7 +11,12 @@ from poise.service.core import Served, Service
 from poise.service.messages import Reply, Request, Route, json_reply
 
 _PAGE = {file.name: file for file in (resources.files("poise.service") / "page").iterdir()}
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 _PAGE_HEADERS = (
     (
         "content-security-policy",

@@ -29,15 +29,22 @@ class Metrics:
         actions = counter("actions", "Actions chosen", ["policy", "action"])
         self.unfamiliar = counter("unfamiliar", "Unfamiliar states", ["policy", "feature"])
         self.dropped = counter("decision_log_dropped", "Lines that a slow or full disk cost")
-        self._failures = counter("policy_load_failures", "Files refused, by each worker", ["policy"])
+        self._failures = counter(
+            "policy_load_failures", "Files refused, by each worker", ["policy"]
+        )
         self._stale = gauge(
             "policy_stale", "1 while its file is refused", ["policy"], multiprocess_mode="livemax"
         )
         self._workers = gauge(
-            "policy_workers", "Workers serving it", ["policy", "version"], multiprocess_mode="livesum"
+            "policy_workers",
+            "Workers serving it",
+            ["policy", "version"],
+            multiprocess_mode="livesum",
         )
         self._means = latest("feature_mean", "Over training, or recent states", by_feature)
-        self._deviations = latest("feature_deviation", "Over training, or recent states", by_feature)
+        self._deviations = latest(
+            "feature_deviation", "Over training, or recent states", by_feature
+        )
 
         # Looking labels up costs more than counting.
         self.request_timer = cache(lambda *labels: requests.labels(*labels).observe)
@@ -52,7 +59,9 @@ class Metrics:
         for action, count in collections.Counter(actions).items():
             self._action_counter(name, action)(count)
 
-    def show_policies(self, policies: dict[str, Policy], stale: set[str], failed: list[str]) -> None:
+    def show_policies(
+        self, policies: dict[str, Policy], stale: set[str], failed: list[str]
+    ) -> None:
         current = {(os.getpid(), name, policy.version) for name, policy in policies.items()}
         for _, name, version in self._shown - current:
             self._workers.labels(name, version).set(0)

@@ -88,7 +88,9 @@ class Connection(HttpToolsProtocol):
             self._hand_over()
             return
         route, args = quick
-        reply = self._service.answer(route, Request(route.method, self._fields, bytes(self._body), args))
+        reply = self._service.answer(
+            route, Request(route.method, self._fields, bytes(self._body), args)
+        )
         stay = parser.should_keep_alive() and parser.get_http_version() == "1.1"
         self._write(reply, last := self._closing or not stay)
         self._body.clear()
@@ -126,7 +128,10 @@ class Connection(HttpToolsProtocol):
         if self._closing:
             patience, tick = _CLOSING_PATIENCE[active], _CLOSING_TICK_SECONDS
         else:
-            patience, tick = options.request_timeout if active else options.keep_alive, _TICK_SECONDS
+            patience, tick = (
+                options.request_timeout if active else options.keep_alive,
+                _TICK_SECONDS,
+            )
         self._timer = self.loop.call_later(tick, self._tick, tick)
         if self._waited <= patience:
             return
@@ -136,7 +141,11 @@ class Connection(HttpToolsProtocol):
 
     def _write(self, reply: Reply, last: bool) -> None:
         headers = (*reply.headers, ("connection", "close")) if last else reply.headers
-        more = "".join([f"{name}: {value}\r\n" for name, value in headers]).encode() if headers else b""
+        more = (
+            "".join([f"{name}: {value}\r\n" for name, value in headers]).encode()
+            if headers
+            else b""
+        )
         date, body = self.server_state.default_headers[0][1], reply.body
         kind = reply.content_type.encode()
         self.transport.write(_HEAD % (STATUS_LINE[reply.status], date, kind, len(body), more, body))
@@ -155,7 +164,9 @@ class Connection(HttpToolsProtocol):
 
     def _headers_too_large(self) -> RequestError:
         limit = self._options.max_header_bytes
-        return RequestError(f"the headers are over the limit of {limit:,} bytes", "headers_too_large")
+        return RequestError(
+            f"the headers are over the limit of {limit:,} bytes", "headers_too_large"
+        )
 
     def _replay_head(self, fields: dict[str, Any]) -> None:
         super().on_message_begin()

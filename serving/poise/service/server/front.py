@@ -60,7 +60,9 @@ class Front:
         except RequestError as error:
             reply, kind = error_reply(error), [(b"content-type", b"application/json")]
             self.service.metrics.request_timer(STREAM.name, reply.status)(0)
-            await send({"type": "websocket.http.response.start", "status": reply.status, "headers": kind})
+            await send(
+                {"type": "websocket.http.response.start", "status": reply.status, "headers": kind}
+            )
             await send({"type": "websocket.http.response.body", "body": reply.body})
             return
         await send({"type": "websocket.accept"})
@@ -84,7 +86,11 @@ class Front:
             raise RequestError("streams are at /stream and /policies/NAME/stream", "not_found")
         # Browsers let any page open a WebSocket, so its origin is checked here.
         origin = headers.get("origin")
-        if origin and origin.partition("://")[2] != headers.get("host") and not self.service.allows(origin):
+        if (
+            origin
+            and origin.partition("://")[2] != headers.get("host")
+            and not self.service.allows(origin)
+        ):
             raise RequestError("this origin is not allowed; see --allow-origin", "forbidden")
         self.service.find(Request("GET", headers, b"", args))
         return args

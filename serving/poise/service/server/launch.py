@@ -1,4 +1,4 @@
-"""Run the service under gunicorn. All that can fail at the start fails before a worker is forked."""
+"""Run the service under gunicorn. What can fail at the start fails before any fork."""
 
 import gc
 import logging
@@ -26,7 +26,9 @@ log = logging.getLogger("poise")
 def serve(options: Options) -> None:
     logs.write_json("poise")
     # /dev/shm is writable even where the root is not.
-    scratch = tempfile.mkdtemp(prefix="poise-", dir="/dev/shm" if Path("/dev/shm").is_dir() else None)
+    scratch = tempfile.mkdtemp(
+        prefix="poise-", dir="/dev/shm" if Path("/dev/shm").is_dir() else None
+    )
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch  # read when prometheus_client is imported
     master = os.getpid()
     try:

@@ -1,0 +1,1 @@
+"""`poise tune`: search for settings with Optuna, and confirm the leaders on fresh seeds."""

@@ -1,0 +1,35 @@
+"""A picture of a search: its scores in order, and against each setting."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from optuna.trial import FrozenTrial
+
+from poise.files import replacing
+from poise_training.run.report import BLUE, GREY, ORANGE
+from poise_training.tuning.space import Ranges
+
+
+def plot(trials: list[FrozenTrial], title: str, searched: Ranges, path: Path) -> None:
+    rows = math.ceil((len(searched) + 1) / 4)
+    figure = Figure((13, 2.9 * rows + 0.4), layout="constrained")
+    figure.suptitle(title, fontweight="bold", parse_math=False)
+    in_order, *others = figure.subplots(rows, 4, sharey=True).flat
+    for state, colour in (("PRUNED", GREY), ("COMPLETE", BLUE)):
+        group = [t for t in trials if t.state.name == state and t.value is not None]
+        numbers, scores = [t.number for t in group], [t.values[0] for t in group]
+        in_order.plot(numbers, scores, ".", color=colour, label=state.lower())
+        for axes, name in zip(others, searched, strict=False):
+            drawn = [t for t in group if name in t.params]
+            axes.plot([t.params[name] for t in drawn], [t.value for t in drawn], ".", color=colour)
+            is_log = isinstance(searched[name], dict) and searched[name].get("log")
+            axes.set(xlabel=name, **{"xscale": "log"} if is_log and drawn else {})
+    in_order.step(numbers, np.maximum.accumulate(scores), where="post", color=ORANGE, label="best")
+    in_order.set(xlabel="trial", ylabel="score")
+    in_order.legend(frameon=False)
+    for axes in others[len(searched) :]:
+        axes.set_visible(False)
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=100)

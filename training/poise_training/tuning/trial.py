@@ -1,0 +1,68 @@
+"""Train once, in a process of its own, so that not even a crash stops the search."""
+
+import multiprocessing
+import signal
+import tempfile
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from poise.errors import PoiseError
+from poise_training.api import train
+from poise_training.run.history import Progress
+
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload([__name__])  # torch is imported once, not in each trial
+
+
+class TrialError(PoiseError):
+    """One trial failed."""
+
+
+class Stopped(Exception):
+    """The search is being interrupted."""
+
+
+def score(
+    settings: dict[str, Any], folder: Path, stop: threading.Event, watch: Callable[[Progress], None]
+) -> float:
+    """The final policy's mean return. `watch` may raise, to end the trial."""
+    ours, theirs = _PROCESSES.Pipe(duplex=False)
+    with tempfile.TemporaryDirectory(prefix=".trial-", dir=folder) as place, ours:
+        process = _PROCESSES.Process(target=_train, args=(settings, place, theirs))
+        with theirs:
+            process.start()
+        try:
+            while not stop.is_set():
+                match ours.recv() if ours.poll(0.2) else None:
+                    case Progress() as progress:
+                        watch(progress)
+                    case str() as problem:
+                        raise TrialError(problem)
+                    case float() as value:
+                        return value
+            raise Stopped
+        except EOFError:
+            process.join()
+            if stop.wait(0.2):
+                raise Stopped from None
+            raise TrialError(f"its process died, with status {process.exitcode}") from None
+        finally:
+            process.kill()
+            process.join()
+
+
+def _train(settings: dict[str, Any], place: str, parent: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end with the search, if that is killed
+    try:
+        result = train(out=place, preset="none", progress=False, callback=parent.send, **settings)
+    except Exception as error:
+        parent.send(str(error) or type(error).__name__)
+        return
+    if result.goal_met and result.goal is not None:  # of two that meet the goal, the quicker wins
+        parent.send(result.goal + max(0.0, 1 - result.steps / settings["steps"]))
+    else:
+        parent.send(result.mean_return)
