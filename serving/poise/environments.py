@@ -96,7 +96,8 @@ def import_user_module(name: str) -> Any:
 def describe(space: gym.Space[Any]) -> Json:
     """A state space as plain data, from which `Space` is built."""
     if isinstance(space, spaces.Dict) and space and all(isinstance(k, str) for k in space.spaces):
-        return {"type": "Dict", "spaces": {key: describe(s) for key, s in space.spaces.items()}}
+        members = {key: describe(member) for key, member in space.spaces.items()}
+        return {"type": "Dict", "order": [*members], "spaces": members}  # JSON keeps no order
     if isinstance(space, spaces.Tuple) and space:
         return {"type": "Tuple", "spaces": [describe(member) for member in space.spaces]}
     low: Any

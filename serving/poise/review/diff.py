@@ -13,6 +13,7 @@ from poise.errors import PoiseError, RequestError
 from poise.files import open_text
 from poise.policy import Policy
 from poise.policy.spaces import Json
+from poise.service.monitoring.decision_log import MADE_UP
 
 _CHARACTERS_AT_ONCE = 1 << 20
 
@@ -77,8 +78,10 @@ class Diff:
         with open_text(file) as text:
             while lines := text.readlines(_CHARACTERS_AT_ONCE):
                 parsed = [_parse(line) for line in lines if not line.isspace()]
-                entries = [entry for entry in parsed if entry]
-                self._unreadable += len(parsed) - len(entries)
+                entries = [
+                    entry for entry in parsed if entry and entry.get("request_id") != MADE_UP
+                ]
+                self._unreadable += parsed.count(None)
                 yield entries
 
     def _compare(self, entries: list[Json], file: Path) -> None:

@@ -16,7 +16,7 @@ from poise.errors import RequestError, did_you_mean
 from poise.policy import Decisions, Policy
 from poise.policy.spaces import shown
 from poise.service.messages import TENSOR_HEADER, Reply, Request, Route, error_reply, read_json
-from poise.service.monitoring.decision_log import DecisionLog
+from poise.service.monitoring.decision_log import MADE_UP, DecisionLog
 from poise.service.monitoring.familiarity import Familiarity
 from poise.service.monitoring.metrics import Metrics
 from poise.service.options import Options
@@ -146,12 +146,14 @@ class Service:
         self, served: Served, request: Request, made: Decisions, states: Sequence[Any] | None
     ) -> list[str]:
         """Account for decisions, and give the features that were unfamiliar in them."""
+        if self._decision_log:
+            self._decision_log.add(request.id, served.name, served.policy, made, states)
+        if request.id == MADE_UP:
+            return []
         self.metrics.count_actions(served.name, made.actions)
         unfamiliar = served.familiarity.observe(made.states)
         for feature, count in unfamiliar.items():
             self.metrics.unfamiliar.labels(served.name, feature).inc(count)
-        if self._decision_log:
-            self._decision_log.add(request.id, served.name, served.policy, made, states)
         return [*unfamiliar]
 
     def publish_features(self) -> None:

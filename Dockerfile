@@ -1,0 +1,33 @@
+FROM python:3.11-slim AS base
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+RUN useradd --uid 10001 poise
+
+FROM base AS wheel
+COPY pyproject.toml README.md constraints.txt /source/
+COPY serving /source/serving
+COPY training /source/training
+RUN pip wheel --no-deps --wheel-dir /wheel /source
+
+# docker build --target train -t poise-train .
+FROM base AS train
+ARG TORCH_INDEX
+RUN --mount=from=wheel,target=/built \
+    pip install -c /built/source/constraints.txt ${TORCH_INDEX:+--extra-index-url $TORCH_INDEX} \
+        "$(echo /built/wheel/*.whl)[train]" \
+    && install -d -o poise /job
+ENV HOME=/tmp USER=poise
+USER 10001
+WORKDIR /job
+CMD ["poise", "train"]
+
+FROM base AS serve
+RUN --mount=from=wheel,target=/built pip install /built/wheel/*.whl
+# The second is for those who run plain gunicorn on a read-only root.
+ENV POISE_HOST=0.0.0.0 \
+    GUNICORN_CMD_ARGS="--bind 0.0.0.0:8000 --worker-tmp-dir /dev/shm --no-control-socket"
+USER 10001
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=3s --start-period=5s CMD python -c \
+    "import http.client as h; c = h.HTTPConnection('127.0.0.1', ${POISE_PORT:-${PORT:-8000}}); \
+    c.request('GET', '/ready'); exit(c.getresponse().status != 200)"
+CMD ["poise", "serve"]

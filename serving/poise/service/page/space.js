@@ -1,0 +1,43 @@
+// A state space as a flat list of features, and back to the JSON that /act takes.
+
+const sizeOf = (shape) => shape.reduce((product, length) => product * length, 1);
+const leavesOf = (space) => (space.spaces ? membersOf(space).flatMap(([, s]) => leavesOf(s)) : [space]);
+const membersOf = (space) => space.order?.map((key) => [key, space.spaces[key]]) ?? Object.entries(space.spaces);
+
+export function featuresOf(policy) {
+  const features = [];
+  for (const leaf of leavesOf(policy.state_space)) {
+    const [lows, highs] = [leaf.low, leaf.high].map((bound) => [bound].flat(Infinity));
+    const whole = !leaf.dtype.startsWith("float");
+    for (let i = 0; i < sizeOf(leaf.shape); i++) {
+      const column = features.length, seen = (measure) => policy.seen?.[measure][column];
+      const [least, most] = [lows, highs].map((bounds) => bounds[i % bounds.length]);
+      const isListed = leaf.type !== "Box";
+      const low = (isListed ? least : seen("low") ?? least) ?? Math.min(-1, most - 2);
+      const high = (isListed ? most : seen("high") ?? most) ?? Math.max(1, low + 2);
+      const typical = seen("mean") ?? Math.min(Math.max(0, low), high);
+      const value = whole ? Math.round(typical) : Number(typical.toPrecision(2));
+      features.push({ name: policy.features[column], whole, low, high, value });
+    }
+  }
+  return features;
+}
+
+export function stateOf(space, values) {
+  const rest = values[Symbol.iterator]();
+  const fill = ([length, ...inner]) =>
+    length === undefined ? rest.next().value : Array.from({ length }, () => fill(inner));
+  const build = (part) => {
+    if (!part.spaces) return part !== space && `${part.shape}` === "1" ? fill([]) : fill(part.shape);
+    const members = membersOf(part).map(([key, member]) => [key, build(member)]);
+    return part.type === "Dict" ? Object.fromEntries(members) : members.map(([, value]) => value);
+  };
+  return build(space);
+}
+
+export function inWords(space) {
+  if (space.type === "Dict") return `{${membersOf(space).map(([key, s]) => `${key}: ${inWords(s)}`).join(", ")}}`;
+  if (space.type === "Tuple") return `(${space.spaces.map(inWords).join(", ")})`;
+  if (space.type === "Discrete") return `Discrete ${space.low} to ${space.high}`;
+  return `${space.type} of ${space.shape.join(" × ") || 1}`;
+}
