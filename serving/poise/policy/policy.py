@@ -76,6 +76,8 @@ class Policy:
 
     def decide(self, states: Array, masks: Array | None = None) -> Decisions:
         """Act on a batch of encoded states."""
+        if masks is not None and len(masks) != len(states):
+            raise RequestError(f"there are {len(states)} states but {len(masks)} masks", "bad_mask")
         if not len(states):
             width = len(self.metadata.actions)
             return Decisions(states, masks, [], np.empty((0, width), np.float32) if width else None)
@@ -85,8 +87,6 @@ class Policy:
                 f"(action_masks in a batch), {len(self.metadata.actions)} booleans for each state",
                 "bad_mask",
             )
-        if masks is not None and len(masks) != len(states):
-            raise RequestError(f"there are {len(states)} states but {len(masks)} masks", "bad_mask")
         q_values = self._run(states)
         if q_values.ndim == 1:
             return Decisions(states, masks, q_values.tolist(), None)

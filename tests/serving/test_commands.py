@@ -1,0 +1,92 @@
+"""`play` and `evaluate`, and what serving may import."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+from policies import untrained
+from servers import free_port, poise
+
+from poise import Policy
+from poise.environments import Recipe
+from poise.episodes import play
+from poise.errors import EnvError
+from poise.policy.policy import BUNDLED
+from poise.review.rivals import Comparison, random_rule
+
+
+def imported_by(code):
+    listing = f"import sys\n{code}\nprint(*sys.modules, file=sys.stderr)"
+    return set(
+        subprocess.run(
+            [sys.executable, "-c", listing], capture_output=True, text=True, check=True
+        ).stderr.split()
+    )
+
+
+def test_serving_never_imports_training_and_help_imports_nothing_slow():
+    serving = imported_by(
+        "import poise; poise.create_app(); import poise.service.server.connection"
+    )
+    assert "flask" in serving and not serving & {"torch", "poise_training", "gymnasium", "onnx"}
+    helping = imported_by("from poise.cli import main; main(['--help'], standalone_mode=False)")
+    assert "poise_training.commands" in helping and not helping & {"numpy", "flask", "torch"}
+
+
+@pytest.mark.parametrize("scheme", ["http", "ws"])
+def test_play_scores_500(front, scheme):
+    ended = poise("play", f"--url={scheme}://127.0.0.1:{front.port}", "--json")
+    assert json.loads(ended.stdout)["mean_return"] == 500
+
+
+def test_play_records(flask, tmp_path):
+    ended = poise("play", "--url", flask.url, "--record", tmp_path / "new/épisode 1.gif")
+    assert ended.stdout == "Return: 500\n"
+    assert Image.open(tmp_path / "new/épisode 1.gif").n_frames > 100
+
+
+def test_play_says_when_nothing_listens():
+    ended = poise("play", f"--url=127.0.0.1:{free_port()}")
+    assert (ended.returncode, ended.stderr[:22]) == (1, "Error: nothing listens")
+
+
+@pytest.mark.parametrize("rival", ["file", "url"])
+def test_a_policy_differs_from_itself_by_exactly_0(front, rival):
+    against = {"file": BUNDLED, "url": front.url}[rival]
+    ended = poise("evaluate", BUNDLED, "--against", against, "--episodes=3", "--json")
+    assert (ended.returncode, json.loads(ended.stdout)["difference_interval"]) == (0, [0, 0])
+
+
+def test_the_gate(tmp_path):
+    untrained(poor := tmp_path / "poor.onnx")
+    losing = poise(
+        "evaluate", poor, "--env=CartPole-v1", "--against=toys:follow_the_pole", "--episodes=5"
+    )
+    assert (losing.returncode, "clearly worse" in losing.stdout) == (3, True)
+    winning = poise("evaluate", BUNDLED, "--against=random", "--episodes=5", "--json")
+    assert winning.returncode == 0 and json.loads(winning.stdout)["difference"] > 400
+    assert poise("evaluate", BUNDLED, "--against=toys:missing").returncode == 2
+
+
+def test_the_gate_seldom_fails_an_equal():
+    env, about, failed = Recipe("CartPole-v1").make(), Policy.load(BUNDLED).metadata, 0
+    for trial in range(200):
+        seeds = range(20 * trial, 20 * trial + 20)
+        pair = [play(env, random_rule(range(2), 2 * trial + i), about, seeds) for i in (0, 1)]
+        failed += Comparison(*pair).figures()["verdict"] == "clearly worse"
+    assert failed <= 10
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"id": "toys:Cue-v0", "args": {}, "wrappers": []},
+        {"id": "CartPole-v1", "args": {}, "wrappers": [{"name": "toys:Cue"}]},
+        {"id": "CartPole-v1", "args": {}, "wrappers": [{"name": "RecordVideo"}]},
+    ],
+)
+def test_metadata_cannot_choose_code_to_run(env):
+    with pytest.raises(EnvError, match="may not choose"):
+        Recipe.from_metadata(env, None)

@@ -1,0 +1,125 @@
+"""Unfamiliar states, the decision log, and `poise diff`."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+from policies import untrained
+from servers import STATE, Server, eventually, poise
+
+from poise import Policy
+from poise.environments import Recipe
+from poise.episodes import play
+from poise.policy.policy import BUNDLED
+from poise.review.diff import Diff
+from poise.service.monitoring import decision_log
+from poise.service.monitoring.decision_log import DecisionLog
+from poise.service.monitoring.familiarity import Familiarity
+
+POLICY = Policy.load(BUNDLED)
+STATES = np.random.default_rng(0).normal(0, 0.05, (300, 4)).astype("f")
+
+
+def test_an_angle_in_degrees_is_flagged(server):
+    state, before = [0, 0, math.degrees(0.03), 0], server.metric("poise_unfamiliar_total")
+    assert server.post(state).json["unfamiliar"] == ["pole angle"]
+    assert server.post({"states": [state, STATE, state]}).json["unfamiliar"] == ["pole angle"]
+    assert server.metric("poise_unfamiliar_total") == before + 3
+
+
+def test_no_state_of_100_ordinary_episodes_is_flagged():
+    seen = []
+
+    def act(state, mask):
+        seen.append(state)
+        return POLICY.act(state)
+
+    played = play(Recipe("CartPole-v1").make(), act, POLICY.metadata, range(100))
+    assert played.returns.mean() == 500
+    assert Familiarity(POLICY).observe(np.array(seen)) == {}
+
+
+def test_recent_moments_stand_beside_trainings(server):
+    server.post({"states": [[0, 0, 0.01, 0], [0, 0, 0.03, 0]] * 500})
+    server.post([0, 0, 0.2, 0], x_request_id="page-map")
+    angle = {"feature": "pole angle"}
+    assert server.metric("poise_feature_mean", over="recent", **angle) == pytest.approx(0.02)
+    assert server.metric("poise_feature_deviation", over="recent", **angle) == pytest.approx(0.01)
+    trained = server.metric("poise_feature_deviation", over="training", **angle)
+    assert trained == POLICY.metadata.seen["deviation"][2]
+
+
+@pytest.mark.parametrize("flask", [False, True])
+def test_every_decision_is_logged_and_can_be_replayed(tmp_path, flask):
+    with Server(flask=flask, decision_log=tmp_path / "log") as server:
+        named = server.post({"state": STATE, "action_mask": [1, 0]}, x_request_id="order-7")
+        batch = server.post({"states": STATES.tolist()})
+        tensor = {"name": "state", "datatype": "FP32", "shape": [1, 4], "data": [0, 0, 0.5, 0]}
+        server.post({"inputs": [tensor]}, "/v2/models/cartpole/infer")
+    first, *rest, last = map(
+        json.loads, (tmp_path / "log/decisions.jsonl").read_text().splitlines()
+    )
+    assert first.pop("time").endswith("Z")
+    sent = {
+        "request_id": "order-7",
+        "policy": "cartpole",
+        "state": STATE,
+        "action_mask": [True, False],
+    }
+    assert first == sent | named.json
+    assert {line["request_id"] for line in rest} == {batch.headers["x-request-id"]}
+    assert last["state"] == [0, 0, 0.5, 0]
+    assert "0 of 302 decisions" in poise("diff", tmp_path / "log", BUNDLED).stdout
+
+
+def test_a_killed_worker_leaves_a_readable_log(tmp_path):
+    with Server(decision_log=tmp_path) as server:
+        server.post()
+        eventually((file := tmp_path / "decisions.jsonl").read_text)
+        (worker,) = server.workers
+        worker.kill()
+        file.write_text(file.read_text() + '{"time":"20')  # as if it died while writing
+        eventually(lambda: worker not in server.workers)
+        server.post()
+    figures = Diff(POLICY, 1).read(tmp_path).figures()
+    assert (figures["decisions"], figures["unreadable_lines"]) == (2, 1)
+
+
+def logged(folder, most_bytes, times):
+    dropped = []
+    log = DecisionLog(folder, most_bytes, dropped.append)
+    for i in range(times):
+        log.add(str(i), "p", POLICY, POLICY.decide(STATES), None)
+        log.flush()
+    return log, dropped
+
+
+def test_the_log_rotates_within_its_bound_and_leaves_other_files(tmp_path):
+    (tmp_path / "decisions-mine.jsonl").touch()
+    _, dropped = logged(tmp_path, 200_000, 20)
+    assert 150_000 < sum(file.stat().st_size for file in tmp_path.iterdir()) <= 200_000
+    assert (
+        json.loads((tmp_path / "decisions.jsonl").read_text().splitlines()[-1])["request_id"]
+        == "19"
+    )
+    assert (tmp_path / "decisions-mine.jsonl").exists() and not dropped
+
+
+def test_lines_lost_to_a_full_or_slow_disk_are_counted(tmp_path, monkeypatch):
+    (tmp_path / "decisions.jsonl").symlink_to("/dev/full")
+    log, dropped = logged(tmp_path, 10**7, 1)
+    assert dropped == [300]
+    monkeypatch.setattr(decision_log, "_MOST_WAITING_BYTES", 1)
+    log.add("x", "p", POLICY, POLICY.decide(STATES), None)
+    assert dropped == [300, 299]
+
+
+def test_diff_finds_the_changes_that_matter_most(tmp_path):
+    logged(tmp_path, 10**7, 2)
+    other = untrained(tmp_path / "other.onnx")
+    old, new = POLICY.decide(STATES), other.decide(STATES)
+    gains = new.q_values.max(1) - new.q_values[np.arange(300), old.actions]
+    figures = json.loads(poise("diff", tmp_path, tmp_path / "other.onnx", "--json").stdout)
+    assert 0 < figures["share"] == np.not_equal(old.actions, new.actions).mean()
+    assert [entry["gain"] for entry in figures["largest"]] == sorted(gains, reverse=True)[:10]

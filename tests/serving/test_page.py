@@ -1,0 +1,111 @@
+"""The page, in a real Chromium."""
+
+import json
+import shutil
+import subprocess
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from policies import put, untrained
+from servers import Server, environment
+
+from poise.policy.policy import BUNDLED
+
+QUIET = ["background-networking", "component-update", "sync", "quic"]
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        flags = [f"--disable-{feature}" for feature in QUIET]
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=flags
+        ).new_page()
+        page.problems = []
+        page.on("pageerror", lambda error: page.problems.append(error))
+        page.on("console", lambda message: page.problems.append(message.text))
+        yield page
+
+
+def test_an_episode_survives_shoves_and_reaches_500(page, front):
+    spins = []
+    page.on(
+        "request",
+        lambda r: (
+            r.headers.get("x-request-id") == "page-live"
+            and spins.append(r.post_data_json["state"][3])
+        ),
+    )
+    page.goto(front.url)
+    for key, step in (("ArrowRight", 50), ("ArrowLeft", 250)):
+        page.locator("#return").evaluate(
+            "(shown, step) => new Promise((done) => setInterval(() => shown.textContent > step && done(), 20))",
+            step,
+        )
+        page.keyboard.press(key)
+    expect(page.locator("#last-return")).not_to_have_text("–")  # noqa: RUF001
+    assert page.inner_text("#last-return") == "500"
+    jolts = np.abs(np.abs(np.diff(spins[:500])) - 0.29) > 0.08  # the cart's own push gives 0.29
+    assert len(spins) >= 500 and jolts.sum() == 2
+    assert not page.problems
+
+
+def test_the_physics_is_gymnasiums(page, front):
+    page.goto(front.url)
+    env, rng = gym.make("CartPole-v1").unwrapped, np.random.default_rng(0)
+    replay = """async ([state, actions]) => {
+        const { step, hasFallen } = await import("./page/cartpole.js");
+        return actions.map((action) => [(state = step(state, action)), hasFallen(state)]);
+    }"""
+    for seed in range(10):
+        env.reset(seed=seed)
+        for state, fallen in page.evaluate(
+            replay, [env.state.tolist(), actions := rng.integers(2, size=200).tolist()]
+        ):
+            assert env.step(actions.pop(0))[2] == fallen
+            np.testing.assert_allclose(state, env.state, atol=1e-12)
+            if fallen:
+                break
+
+
+def test_the_form_asks_what_it_shows(page, zoo_front):
+    page.goto(zoo_front.url)
+    state = {"cost": 130, "days_left": 9, "stock": 40, "weekday": 5}
+    for name, value in state.items():
+        page.locator("#fields").get_by_label(name).fill(str(value))
+    mask = [True] * 9
+    for _ in range(2):
+        reply = zoo_front.post({"state": state, "action_mask": mask}, "/policies/bakery/act").json
+        expect(page.locator("#answer")).to_have_text(f"Action {reply['action']}")
+        for shell, code in (("sh", "#curl"), ("python", "#python")):
+            printed = subprocess.check_output(
+                [shell, "-c", page.inner_text(code)], env=environment()
+            )
+            assert json.loads(printed) in (reply, reply["action"])
+        mask[reply["action"]] = False
+        page.locator("#mask input").nth(reply["action"]).uncheck()
+
+    for name in ("blackjack", "offset", "image", "flags", "other", "odd"):
+        page.select_option("#policies", name)
+        expect(page.locator("#about")).to_contain_text(f"Name{name}")
+        expect(page.locator("#answer")).to_contain_text("Action")
+    page.locator("#fields").get_by_label("<img src=x onerror=alert(1)>").fill("0.25")
+    expect(page.locator("#curl")).to_contain_text('"<img src=x onerror=alert(1)>":0.25')
+    expect(page.locator("#legend li")).not_to_have_count(0)
+    assert page.locator("main img").count() == 0 and not page.problems
+
+
+def test_it_asks_for_the_key_follows_a_swap_and_notices_the_end(page, tmp_path):
+    put(path := tmp_path / "policy.onnx", BUNDLED.read_bytes())
+    with Server(path, api_key="clé") as server:
+        assert "default-src 'none'" in page.goto(server.url).headers["content-security-policy"]
+        page.get_by_label("API key").fill("clé")
+        page.keyboard.press("Enter")
+        expect(page.locator("#live")).to_be_visible()
+        expect(page.locator("#about")).to_contain_text(untrained(path).version)
+        assert not page.problems
+    expect(page.locator("#status")).to_contain_text("not answering")

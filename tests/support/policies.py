@@ -1,0 +1,59 @@
+"""Policy files made in a moment: ours with untrained weights, and other tools'."""
+
+import gymnasium as gym
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+
+from poise.environments import describe
+from poise.policy.metadata import FORMAT, Metadata
+from poise.policy.spaces import Space
+from poise_training.agent.network import Network
+from poise_training.run.export import Exporter
+from poise_training.settings import Settings
+
+CARTPOLE = gym.make("CartPole-v1").observation_space
+WEIGHTS = np.random.default_rng(0).normal(size=(4, 300))
+
+
+def untrained(path, states=CARTPOLE, actions=2, seed=0, start=0, **metadata):
+    space, settings = Space.from_description(describe(states)), Settings(hidden=[16])
+    torch.manual_seed(seed)
+    fields = {
+        "format": FORMAT,
+        "state_space": space.description,
+        "action_space": {"n": actions, "start": start},
+        "features": space.feature_names(),
+        "actions": [str(start + i) for i in range(actions)],
+    }
+    weights, example = Network(space, actions, settings).state_dict(), space.encode(space.example())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return Exporter(space, actions, settings).write(
+        weights, Metadata(**fields | metadata), example, path
+    )
+
+
+def foreign(path, dtype="float32", batch="n", inputs=("obs",), outputs=("q",), ir=8, **saving):
+    """Q is the state times WEIGHTS."""
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    kinds = {"q": (kind, [batch, 300]), "action": (onnx.TensorProto.INT64, [batch])}
+    graph = helper.make_graph(
+        [
+            helper.make_node("MatMul", ["obs", "w"], ["q"]),
+            helper.make_node("ArgMax", ["q"], ["action"], axis=1, keepdims=0),
+        ],
+        "other",
+        [helper.make_tensor_value_info(name, kind, [batch, 4]) for name in inputs],
+        [helper.make_tensor_value_info(name, *kinds[name]) for name in outputs],
+        [numpy_helper.from_array(WEIGHTS.astype(dtype), "w")],
+    )
+    model = helper.make_model(graph, ir_version=ir, opset_imports=[helper.make_opsetid("", 17)])
+    onnx.save(model, path, **saving)
+    return path
+
+
+def put(path, content):
+    """Atomically, as a careful operator does."""
+    (staged := path.with_name(".staged")).write_bytes(content)
+    staged.replace(path)

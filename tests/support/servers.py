@@ -1,0 +1,151 @@
+"""Real servers on loopback, and the command, as users run them."""
+
+import http.client
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+STATE = [0.01, -0.02, 0.03, 0.04]
+
+
+def environment(**variables):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("POISE_", "PORT"))}
+    modules = os.pathsep.join([str(ROOT / "tests/support"), str(ROOT / "examples")])
+    paths = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": modules}
+    return inherited | paths | {name: str(value) for name, value in variables.items()}
+
+
+def poise(*arguments, cwd=None, **variables):
+    command = [BIN / "poise", *map(str, arguments)]
+    env = environment(**variables)
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, timeout=600)
+
+
+def eventually(check, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
+
+
+class Http:
+    def __init__(self, port):
+        self.port, self.url = port, f"http://127.0.0.1:{port}"
+
+    def request(self, method, path, body=None, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        try:
+            connection.request(
+                method, path, body, {k.replace("_", "-"): v for k, v in headers.items()}
+            )
+            reply = connection.getresponse()
+            return Answer(reply.status, reply.headers, reply.read())
+        finally:
+            connection.close()
+
+    def get(self, path, **headers):
+        return self.request("GET", path, **headers)
+
+    def post(self, body=STATE, path="/act", **headers):
+        data = json.dumps(body) if isinstance(body, dict | list | int | float) else body
+        return self.request(
+            "POST", path, data.encode() if isinstance(data, str) else data, **headers
+        )
+
+    def connect(self, data=b""):
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=20)
+        connection.sendall(data)
+        return connection
+
+    def version(self, name=None):
+        return self.get(f"/policies/{name}" if name else "/policy").json.get("version")
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics").body.decode())
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+
+class Server(Http):
+    """`poise serve`, or with `flask=True` the Flask app under plain gunicorn."""
+
+    def __init__(self, policy=None, flask=False, workers=1, port=None, **options):
+        super().__init__(port or free_port())
+        options |= {"policy": policy} if policy else {}
+        variables = {f"POISE_{name.upper()}": value for name, value in options.items()}
+        command = [BIN / "poise", "serve", f"--port={self.port}"]
+        if flask:
+            address = f"--bind=127.0.0.1:{self.port}"
+            command = [BIN / "gunicorn", "poise:create_app()", address, "--no-control-socket"]
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 - lives as long as the server
+        self.process = subprocess.Popen(
+            [*command, f"--workers={workers}"], stderr=self._log, env=environment(**variables)
+        )
+        eventually(lambda: listens(self.port) or self.process.poll() is not None, 60)
+        assert self.process.poll() is None, self.log
+        assert self.get("/health").status == 200
+
+    @property
+    def log(self):
+        return Path(self._log.name).read_text()
+
+    @property
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(20)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        assert "Traceback" not in self.log, self.log
+
+
+def read_answer(connection):
+    reply = http.client.HTTPResponse(connection)
+    reply.begin()
+    return Answer(reply.status, reply.headers, reply.read())
+
+
+def raw_post(body=b"[0,0,0,0]", extra=b"", path=b"/act"):
+    head = b"POST %b HTTP/1.1\r\nHost: x\r\n%bContent-Length: %d\r\n\r\n"
+    return head % (path, extra, len(body)) + body
