@@ -27,7 +27,7 @@ class Settings(BaseModel):
     """A default of None, where it says "fitted", is worked out from the environment."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, validate_default=True
     )
 
     env: str | None = "CartPole-v1"
@@ -104,6 +104,10 @@ class Settings(BaseModel):
     """Updates between copies to the target network."""
     tau: Annotated[Share, Field(gt=0)] = 1.0
     """How far each copy moves it. Below 1, the update is soft."""
+    action_gap: Annotated[Share, Field(lt=1)] = 0
+    """Advantage learning: worse actions' Q-values fall 1 / (1 - this) times as far behind."""
+    averaging: Share = 0
+    """Evaluate and export the weights' mean over this latest share of the updates."""
 
     replay_size: Annotated[Count, Field(ge=100)] = 100_000
     """Steps that the replay holds."""

@@ -8,9 +8,9 @@ import math
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, cycle
-from operator import le
+from operator import iadd, le
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ Array = NDArray[Any]
 Json = dict[str, Any]
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+_NUMPY = (np.ndarray, np.generic)
 
 
 class Space(ABC):
@@ -138,15 +139,26 @@ class Leaf(Space):
         return super().encode(state)
 
     def encode_batch(self, states: Sequence[Any]) -> Array:
-        numbers = self._quickly(states)
-        return super().encode_batch(states) if numbers is None else self._pack(numbers)
+        numbers = self._unnest(states)
+        return self._pack(numbers) if self._are_fine(numbers) else super().encode_batch(states)
 
     def flatten(self, value: Any, where: str) -> list[Any]:
-        if isinstance(value, np.ndarray | np.generic):
-            value = value.tolist()
-        if self.shape == (1,) and not isinstance(value, list | tuple):
+        """First with no Python loop. If that leaves any doubt, number by number."""
+        if type(value) is list:
+            numbers = value if (len(value),) == self.shape else self._unnest([value])
+        elif isinstance(value, _NUMPY) and value.shape == self.shape:
+            numbers = value.ravel().tolist()
+        else:
+            numbers = [value] if self.shape in ((), (1,)) else []
+        if self._are_fine(numbers):
+            return numbers
+        if (
+            self.shape == (1,)
+            and not isinstance(value, list | tuple)
+            and not getattr(value, "ndim", 0)
+        ):
             value = [value]
-        return self._quickly([value]) or list(self._carefully(value, where))
+        return list(self._carefully(value, where))
 
     def nest(self, numbers: Iterator[float]) -> Any:
         values = np.fromiter(numbers, float, self.size).reshape(self.shape)
@@ -169,27 +181,29 @@ class Leaf(Space):
         values = np.broadcast_to(np.array(bound, float), self.shape).ravel()
         return np.where(np.isnan(values), missing, values)
 
-    def _quickly(self, values: Sequence[Any]) -> list[Any] | None:
-        """The numbers in well-formed values, with no Python loop; None if there is any doubt."""
-        numbers = list(values)
+    def _unnest(self, values: Sequence[Any]) -> list[Any]:
+        """What lies in lists of the right shape; nothing if they are not."""
+        items = list(values)
         for length in self.shape:
-            if set(map(type, numbers)) != {list} or set(map(len, numbers)) != {length}:
-                return None
-            numbers = numbers[0] if len(numbers) == 1 else list(chain.from_iterable(numbers))
+            if set(map(type, items)) != {list} or set(map(len, items)) != {length}:
+                return []
+            items = reduce(iadd, items, [])
+        return items
+
+    def _are_fine(self, numbers: list[Any]) -> bool:
         if not numbers or not self._types.issuperset(map(type, numbers)):
-            return None
+            return False
         if not self.whole:
-            fine = math.hypot(*numbers) <= FLOAT32_MAX
-        elif len(self._least) == 1:
+            return math.hypot(*numbers) <= FLOAT32_MAX
+        if len(self._least) == 1:
             distinct = set(numbers)
-            fine = self._least[0] <= min(distinct) and max(distinct) <= self._most[0]
-        else:
-            fine = all(map(le, cycle(self._least), numbers))
-            fine = fine and all(map(le, numbers, cycle(self._most)))
-        return numbers if fine else None
+            return bool(self._least[0] <= min(distinct) and max(distinct) <= self._most[0])
+        return all(map(le, cycle(self._least), numbers)) and all(
+            map(le, numbers, cycle(self._most))
+        )
 
     def _carefully(self, value: Any, where: str, index: tuple[int, ...] = ()) -> Iterator[Any]:
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, _NUMPY):
             value = value.tolist()
         if len(index) == len(self.shape) and not (isinstance(value, list) and len(index) == 1):
             yield self._number(value, where, index)
@@ -249,7 +263,7 @@ class Group(Space):
 
     def _check_keys(self, value: Any, where: str) -> None:
         keys = self.description["spaces"].keys()
-        if not isinstance(value, Mapping):
+        if not isinstance(value, (dict, Mapping)):  # the first is quicker to check
             problem = f"got {shown(value)}"
         elif value.keys() == keys:
             return

@@ -46,7 +46,8 @@ def _view(service: Service, route: Route, **args: str) -> flask.Response:
     if route is STREAM:
         flask.abort(400, "the stream is a WebSocket, and only `poise serve` offers it")
     limit = service.body_limit(headers := _headers())
-    flask.request.max_content_length = limit + 1  # Werkzeug cuts a chunked body there, silently
+    # Werkzeug cuts a chunked body at its limit, silently, so let it read one byte more.
+    flask.request.max_content_length = limit + (flask.request.content_length is None)
     if len(body := flask.request.get_data(cache=False)) > limit:
         flask.abort(413)
     return _response(service.answer(route, Request(flask.request.method, headers, body, args)))

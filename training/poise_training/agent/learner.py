@@ -14,6 +14,8 @@ from poise_training.replay import Batch
 from poise_training.settings import Settings
 from poise_training.state import Stateful
 
+_AVERAGE_EVERY = 4  # updates
+
 
 class Adam(Stateful):
     """torch's fused kernel without its Optimizer class, whose first use takes seconds to import."""
@@ -50,15 +52,15 @@ _ADAM: dict[str, Any] = {
 
 
 class Learner(Stateful):
-    saved = ("network", "target", "optimizer", "updates")
+    saved = ("network", "target", "average", "optimizer", "updates")
 
     def __init__(self, network: Network, settings: Settings, device: torch.device) -> None:
         self.network, self.settings, self.device = network.to(device), settings, device
         self.target = copy.deepcopy(self.network).requires_grad_(False)
-        self.optimizer = Adam(list(self.network.parameters()))
+        self.average = copy.deepcopy(self.target)
+        self.optimizer = Adam(self.network.trainable)
         self.updates = 0
         self._unit = self.network.unit
-        self._target_parameters: list[Tensor] = list(self.target.parameters())
         self._last: tuple[Tensor, Tensor] | None = None
 
     def calibrate(self, states: Array, typical_reward: float) -> None:
@@ -66,7 +68,11 @@ class Learner(Stateful):
             self.network.calibrate(states)
         unit = typical_reward if self.settings.normalize else 1
         self._unit.fill_(unit / self.settings.reward_scale)
-        self.target.load_state_dict(self.network.state_dict())
+        self.load(self.network.state_dict())
+
+    def load(self, weights: dict[str, Tensor]) -> None:
+        for network in (self.network, self.target, self.average):
+            network.load_state_dict(weights)
 
     def values(self, states: Array) -> Array:
         """Ranks actions as the Q-values do."""
@@ -83,8 +89,13 @@ class Learner(Stateful):
             masks = None if batch.next_masks is None else tensor(batch.next_masks)
             returns = tensor(batch.returns) / self._unit
             wanted = objectives.targets(returns, tensor(batch.discounts), choosing, valuing, masks)
-        values = self.network.forward(tensor(batch.states))
-        predicted = objectives.of_actions(values, tensor(batch.actions))
+        states, actions = tensor(batch.states), tensor(batch.actions)
+        predicted = objectives.of_actions(self.network.forward(states), actions)
+        if settings.action_gap:
+            masks = None if batch.masks is None else tensor(batch.masks)
+            with torch.no_grad():
+                before = self.target.forward(states)
+                wanted -= settings.action_gap * objectives.regrets(before, actions, masks)
         weights = None if batch.weights is None else tensor(batch.weights)
         loss = objectives.loss(predicted, wanted, weights, settings.huber)
         self.optimizer.minimize(loss, rate)
@@ -92,10 +103,9 @@ class Learner(Stateful):
         self.updates += 1
         self._last = loss, predicted
         if self.updates % settings.target_every == 0:
-            with torch.no_grad():
-                torch._foreach_lerp_(
-                    self._target_parameters, self.optimizer.parameters, settings.tau
-                )
+            self._move(self.target, settings.tau)
+        if settings.averaging and self.updates % _AVERAGE_EVERY == 0:
+            self._move(self.average, 1 / (1 + settings.averaging * self.updates / _AVERAGE_EVERY))
         if weights is None:
             return None
         return (wanted - predicted.detach()).mean(1).abs().cpu().numpy()
@@ -108,7 +118,13 @@ class Learner(Stateful):
         return loss.item(), (predicted.mean() * self._unit).item()
 
     def weights(self) -> dict[str, Tensor]:
-        return {name: w.to("cpu", copy=True) for name, w in self.network.state_dict().items()}
+        """Those to evaluate and export."""
+        network = self.average if self.settings.averaging else self.network
+        return {name: w.to("cpu", copy=True) for name, w in network.state_dict().items()}
+
+    def _move(self, follower: Network, share: float) -> None:
+        with torch.no_grad():
+            torch._foreach_lerp_(follower.trainable, self.network.trainable, share)
 
     def _tensor(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array)

@@ -115,6 +115,7 @@ class Network(nn.Module):
             layers += [nn.Linear(width, following)] if following else []
         layers += [Head(settings.hidden[-1], actions, settings.quantiles, settings.dueling)]
         self.layers = nn.ModuleList(layers)
+        self.trainable: list[Tensor] = list(self.parameters())  # slow to gather anew
 
     @property
     def unit(self) -> Tensor:

@@ -23,6 +23,12 @@ def targets(
     return torch.addcmul(returns.unsqueeze(1), discounts.unsqueeze(1), onward)
 
 
+def regrets(values: Tensor, actions: Tensor, masks: Tensor | None) -> Tensor:
+    """How far each action's value lies below the best allowed one's."""
+    lost = of_actions(values, greedy(values, masks)) - of_actions(values, actions)
+    return lost.mean(1, keepdim=True)
+
+
 def loss(predicted: Tensor, wanted: Tensor, weights: Tensor | None, huber: bool) -> Tensor:
     count = predicted.shape[1]
     if count == 1:

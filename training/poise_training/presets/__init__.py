@@ -29,6 +29,8 @@ def resolve(
     if preset is None and any(base.get(k, {}) != chosen[k] for k in _changes_to_env(chosen)):
         # What a good return is holds only for the environment as it was.
         base |= {"goal": None, "best_reward": None}
+    if chosen.get("wrappers", base.get("wrappers")) != base.get("wrappers"):
+        base |= {"feature_names": None, "action_names": None}
     if earlier:
         base |= {key: earlier[key] for key in NETWORK} | {"epsilon_start": _RETRAINING_EPSILON}
     return Settings.parse(merge(base, chosen))

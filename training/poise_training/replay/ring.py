@@ -18,6 +18,7 @@ from poise_training.state import Stateful
 class Batch(NamedTuple):
     slots: Array
     states: Array
+    masks: Array | None
     actions: Array
     returns: Array
     discounts: Array  # of the next state's value; 0 where the episode terminated
@@ -91,6 +92,7 @@ class Replay(Stateful):
         return Batch(
             slots,
             self.states.take(slots),
+            None if masks is None else masks.take(slots, 0),
             self.actions.take(slots).astype(np.int64),
             self.returns.take(slots),
             self.discounts.take(slots),

@@ -82,8 +82,7 @@ class Trainer(Stateful):
 
     def start_from(self, weights: dict[str, torch.Tensor]) -> None:
         """Their scaling of states and rewards comes with them."""
-        self.learner.network.load_state_dict(weights)
-        self.learner.target.load_state_dict(weights)
+        self.learner.load(weights)
         self.pretrained = True
 
     def solved(self) -> bool:

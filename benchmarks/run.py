@@ -1,0 +1,24 @@
+"""Print a Markdown table of benchmarks: run.py [NAME ...]. It needs wrk, taskset and two cores."""
+
+import sys
+
+import scaling
+import scores
+import serving
+import training
+from measure import row
+
+SPEED = (
+    *(serving.vectors, serving.images, serving.decision_log, serving.help_time),
+    *(training.cartpole, training.cartpole_seeds, training.whole_process),
+    *(training.bakery, training.pong, training.replay, scaling.tenfold, scaling.stalled),
+)
+ON_REQUEST = (scores.classic, scores.defaults, scores.records, scores.minatar, scores.races)
+BY_NAME = {benchmark.__name__: benchmark for benchmark in SPEED + ON_REQUEST}
+
+if not BY_NAME.keys() >= set(sys.argv[1:]):
+    sys.exit(f"the benchmarks are {', '.join(BY_NAME)}")
+row("Work", "Poise", "Peer", "Its figure", "Ratio")
+row(*["---"] * 5)
+for benchmark in [BY_NAME[name] for name in sys.argv[1:]] or SPEED:
+    benchmark()

@@ -1,0 +1,100 @@
+"""How good the policies are, on seeds that tuned nothing. Two runs go at once, a core each."""
+
+import json
+import statistics
+import tempfile
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from queue import SimpleQueue
+
+import exact
+from measure import CLIENT_CORE, POISE, SERVER_CORE, compare, output, row, spread
+from serving import running
+from training import CURVE, SB3, SEEDS, seconds_to
+
+from poise import Policy
+
+RECORDS = ("Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
+
+
+def on_both_cores(job, seeds):
+    cores = SimpleQueue()
+    cores.put(SERVER_CORE), cores.put(CLIENT_CORE)
+
+    def pinned(seed):
+        result = job(seed, partial(output, core=(core := cores.get())))
+        cores.put(core)
+        return result
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(pinned, seeds))
+
+
+def trained(env, flags, score, seed, run):
+    with tempfile.TemporaryDirectory() as folder:
+        result = run(POISE, "train", env, *flags, f"--seed={seed}", "--out", folder, "--json")
+        return result | {"score": score(env, folder, run)}
+
+
+def played(env, folder, run):
+    return run(POISE, "evaluate", folder, "--episodes=100", "--json")["mean_return"]
+
+
+def exactly(env, folder, run):
+    """Asks the service for every state's action."""
+    masked = Policy.load(folder).metadata.masked
+
+    def ask(states, masks):
+        body = json.dumps({"states": states, "action_masks": masks if masked else None}).encode()
+        with running("Poise", folder, ("/act", body), "--max-batch=20000") as server:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            return json.load(direct.open(f"{server.url}/act", body))["actions"]
+
+    return exact.solve(env, ask)
+
+
+def report(env, flags=(), count=5, score=played, note=""):
+    results = on_both_cores(partial(trained, env, flags, score), SEEDS[:count])
+    scores, seconds = ([r[key] for r in results] for key in ("score", "learning_seconds"))
+    figures = f"mean {statistics.fmean(scores):.6g}, worst {min(scores):.6g} of {count} seeds"
+    row(" ".join([env, *flags]), figures, note, f"{spread(seconds)} s", "")
+    return results
+
+
+def defaults():
+    for env in ("FrozenLake-v1", "Taxi-v4", "CliffWalking-v1", "Blackjack-v1", "bakery:Bakery-v0"):
+        bounds = f"best {exact.solve(env, 'best'):.6g}, random {exact.solve(env, 'random'):.6g}"
+        report(env, score=exactly, note=bounds)
+    report("Acrobot-v1", ["--preset=none"])
+
+
+def classic():
+    stopped = sum(result["goal_met"] for result in report("CartPole-v1", ["--preset=classic"]))
+    row("Runs that stopped by their own rule", f"{stopped} of 5", "", "", "")
+
+
+def records():
+    for env in RECORDS:
+        report(env)
+    report("LunarLander-v3", ["--steps=100000"])
+
+
+def minatar():
+    report("MinAtar/Breakout-v1", count=3)
+
+
+def races():
+    """Time to the score that Stable-Baselines3 ends with, on average."""
+    for env in RECORDS:
+        ends = on_both_cores(
+            lambda seed, run, env=env: run(*SB3, env, f"--seed={seed}")[-1], SEEDS[:4]
+        )
+        goal = statistics.fmean(score for *_, score in ends)
+        flags = [env, f"--goal={goal}", "--every=10000"]
+        curves = on_both_cores(
+            lambda seed, run, flags=flags: run(*CURVE, *flags, f"--seed={seed}"), SEEDS[:4]
+        )
+        work = f"{env}, s to {goal:.4g} ({sum(curve[-1][2] >= goal for curve in curves)} of 4 did)"
+        ours = [seconds_to(goal, curve) for curve in curves]
+        compare(work, ours, {"Stable-Baselines3": [seconds for seconds, *_ in ends]})
