@@ -22,8 +22,8 @@ CMD ["poise", "train"]
 
 FROM base AS serve
 RUN --mount=from=wheel,target=/built pip install /built/wheel/*.whl
-# The second is for those who run plain gunicorn on a read-only root.
-ENV POISE_HOST=0.0.0.0 \
+# What is copied or mounted at /policy is served. The last is for plain gunicorn.
+ENV POISE_HOST=0.0.0.0 POISE_POLICY_IF_PRESENT=/policy \
     GUNICORN_CMD_ARGS="--bind 0.0.0.0:8000 --worker-tmp-dir /dev/shm --no-control-socket"
 USER 10001
 EXPOSE 8000

@@ -69,9 +69,15 @@ class _Port(click.Option):
         return os.environ.get("PORT") if value and value.startswith("tcp://") else value
 
 
+def _if_present() -> str | None:
+    """The image has a usual place for a policy, but need not have one there."""
+    place = os.environ.get("POISE_POLICY_IF_PRESENT")
+    return place if place and os.path.lexists(place) else None
+
+
 def parameters() -> list[click.Parameter]:
     made: list[click.Parameter] = [
-        click.Argument(["policy"], required=False, type=_PATH, envvar="POISE_POLICY")
+        click.Argument(["policy"], False, type=_PATH, default=_if_present, envvar="POISE_POLICY")
     ]
     for each in fields(Options)[1:]:
         flag, variable = "--" + each.name.replace("_", "-"), f"POISE_{each.name.upper()}"

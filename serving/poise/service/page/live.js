@@ -25,7 +25,7 @@ async function advance(acting) {
   const asked = performance.now();
   const reply = await act(acting, { state }, "page-live");
   const took = performance.now() - asked;
-  roundTrip = roundTrip ? 0.95 * roundTrip + 0.05 * took : took;
+  roundTrip = roundTrip ? 0.85 * roundTrip + 0.15 * took : took;
 
   if (steps % 5 === 0) { // figures that change on every step cannot be read
     showBars($("live-bars"), acting, reply);

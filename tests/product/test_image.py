@@ -1,0 +1,96 @@
+"""The image, in real containers."""
+
+import json
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+from policies import untrained
+from servers import ROOT, Http, eventually, free_port, poise
+
+pytestmark = pytest.mark.image
+
+
+def docker(*arguments):
+    return subprocess.check_output(["docker", *map(str, arguments)], text=True).strip()
+
+
+@pytest.fixture(scope="module")
+def image():
+    docker("build", "-t", "poise-test", ROOT)
+    return "poise-test"
+
+
+@contextmanager
+def container(*arguments, inner_port=8000):
+    service = Http(free_port())
+
+    def answers():
+        with suppress(OSError):
+            return service.get("/ready").status == 200
+
+    service.id = docker(
+        "run", "-d", "--read-only", "-p", f"127.0.0.1:{service.port}:{inner_port}", *arguments
+    )
+    try:
+        eventually(answers, 60)
+        yield service
+    finally:
+        docker("rm", "-f", service.id)
+
+
+def test_it_serves_cartpole_and_stops_at_once(image):
+    with container("--cpus=1", "-e", "PORT=9000", image, inner_port=9000) as service:
+        assert (
+            json.loads(poise("play", "--url", service.url, "--json").stdout)["mean_return"] == 500
+        )
+        assert service.metric("poise_policy_workers") == 1
+        assert docker("exec", service.id, "id", "-u") != "0"
+        check = json.loads(docker("inspect", service.id))[0]["Config"]["Healthcheck"]["Test"][-1]
+        docker("exec", service.id, "sh", "-c", check)
+        with pytest.raises(subprocess.CalledProcessError):
+            docker("exec", "-e", "PORT=9001", service.id, "sh", "-c", check)
+        with service.connect(b"POST /act"):
+            started = time.perf_counter()
+            docker("stop", service.id)
+        print(
+            f"stopped in {(seconds := time.perf_counter() - started):.2f} s, with a stalled client"
+        )
+        assert seconds < 2 and docker("inspect", "-f", "{{.State.ExitCode}}", service.id) == "0"
+
+
+def test_it_is_small_and_has_no_torch(image):
+    ours, base = (
+        int(docker("inspect", "-f", "{{.Size}}", name)) for name in (image, "python:3.11-slim")
+    )
+    print(f"it adds {(ours - base) / 1e6:.0f} MB")
+    assert ours - base <= 250e6
+    assert "torch" not in docker("run", "--rm", image, "pip", "list")
+
+
+def test_plain_gunicorn_serves_in_it(image):
+    with container(image, "gunicorn", "poise:create_app()") as service:
+        assert service.post().json["action"] in (0, 1)
+
+
+def test_a_users_policy_is_mounted_or_copied(image, tmp_path):
+    version = untrained(tmp_path / "policy.onnx").version
+    with container(
+        "-v", f"{tmp_path / 'policy.onnx'}:/p.onnx:ro", "-e", "POISE_POLICY=/p.onnx", image
+    ) as service:
+        assert service.version() == version
+    with container("-v", f"{tmp_path / 'policy.onnx'}:/policy/policy.onnx:ro", image) as service:
+        assert service.version() == version
+    (tmp_path / "Dockerfile").write_text(f"FROM {image}\nCOPY policy.onnx /policy/\n")
+    docker("build", "-t", "poise-test-own", tmp_path)
+    with container("poise-test-own") as service:
+        assert service.version() == version
+
+
+def test_the_second_target_trains(tmp_path):
+    docker("build", "--target", "train", "-t", "poise-test-train", ROOT)
+    shutil.chown(tmp_path, 10001)
+    assert "was met" in docker("run", "--rm", "-v", f"{tmp_path}:/job", "poise-test-train")
+    assert (tmp_path / "runs/CartPole-v1/policy.onnx").exists()
