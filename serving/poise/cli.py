@@ -73,7 +73,13 @@ def serve(**options: Any) -> None:
 
 
 @main.command()
-@click.option("--url", default="http://127.0.0.1:8000", help="The service. ws:// uses its stream.")
+@click.option(
+    "--url",
+    default="http://127.0.0.1:8000",
+    envvar="POISE_URL",
+    show_envvar=True,
+    help="The service. ws:// uses its stream.",
+)
 @_env_option
 @click.option("--episodes", type=COUNT, default=1, help="How many to play.")
 @_seed_option

@@ -1,7 +1,10 @@
 """Environments so small that the right answer is known."""
 
+import multiprocessing
 import os
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -101,8 +104,14 @@ class Cue(gym.Env):
 
 
 class Crashing(gym.Wrapper):
+    """Kills one child process, if it finds the file `crash`."""
+
     def step(self, action):
-        os._exit(9)
+        with suppress(FileNotFoundError):
+            if multiprocessing.parent_process():
+                Path("crash").unlink()
+                os._exit(9)
+        return super().step(action)
 
 
 def follow_the_pole(state, action_mask):

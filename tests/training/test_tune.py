@@ -28,6 +28,8 @@ batch_size = 16
 gamma = 0.5
 update_every = 8
 final_episodes = 8
+n_step = 1
+explore_hold = 1
 """
 
 
@@ -60,17 +62,18 @@ def trials(url):
 
 
 def test_a_search_outlives_crashes_and_an_interruption(tmp_path):
-    crashing = '{name = "toys:Crashing"}'
-    search = f"[search]\nwrappers = [[], [{crashing}]]\nlearning_rate = {{low = 5e-3, high = 2e-2}}"
-    (tmp_path / "s.toml").write_text(f"{TINY}learning_rate = 1e-9\n{search}")
-    with start(tmp_path, "--trials=14") as first:
-        next(line for line in first.stderr if line.startswith("Trial 1"))
+    start_badly = 'wrappers = [{name = "toys:Crashing"}]\nlearning_rate = 1e-9'
+    search = "[search]\nlearning_rate = {low = 5e-3, high = 2e-2}"
+    (tmp_path / "s.toml").write_text(f"{TINY}{start_badly}\n{search}")
+    with start(tmp_path, "--trials=3") as first:
+        next(line for line in first.stderr if line.startswith("Trial 0"))
         first.send_signal(signal.SIGINT)
         assert first.wait() == 130
-    ended = poise("tune", "--config=s.toml", "--trials=14", "--jobs=2", "--json", cwd=tmp_path)
+    (tmp_path / "crash").touch()
+    ended = poise("tune", "--config=s.toml", "--trials=3", "--jobs=2", "--json", cwd=tmp_path)
     found = json.loads(ended.stdout)
     assert "Trial 0" not in ended.stderr and "died, with status 9" in ended.stderr
-    assert sum(found["trials"].values()) in (14, 15) and found["trials"]["failed"]
+    assert found["trials"] == {"complete": 2, "failed": 1}
     assert found["score"] > found["starting_score"]
 
     settings = tmp_path / found["settings_file"]

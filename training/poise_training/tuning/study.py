@@ -58,10 +58,17 @@ def counted(study: optuna.Study) -> list[FrozenTrial]:
 
 def work(study: optuna.Study, trials: int, objective: Callable[[optuna.Trial], float]) -> bool:
     """Run a trial, or wait a little for those of others. False once the study is complete."""
+
+    def unless_surplus(trial: optuna.Trial) -> float:
+        """Workers that looked at the same moment may all have taken the last place."""
+        if sum(other.number < trial.number for other in counted(study)) >= trials:
+            raise PoiseError("the study is full")
+        return objective(trial)
+
     optuna.storages.fail_stale_trials(study)
     so_far = counted(study)
     if len(so_far) < trials:
-        study.optimize(objective, n_trials=1, catch=PoiseError)
+        study.optimize(unless_surplus, n_trials=1, catch=PoiseError)
     elif any(trial.state == TrialState.RUNNING for trial in so_far):
         time.sleep(0.5)
     else:

@@ -14,7 +14,7 @@ from poise_training.api import train
 from poise_training.run.history import Progress
 
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__])  # torch is imported once, not in each trial
+_PROCESSES.set_forkserver_preload([__name__, "matplotlib.figure"])  # once, not in each trial
 
 
 class TrialError(PoiseError):
