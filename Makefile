@@ -1,6 +1,6 @@
 # On Linux, PyPI's torch is a CUDA build of several GB. For the CPU build:
 #   make demo TORCH_INDEX=https://download.pytorch.org/whl/cpu
-TORCH_INDEX ?=
+export TORCH_INDEX ?=
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := install --quiet --disable-pip-version-check -c constraints.txt \

@@ -1,7 +1,7 @@
 """The image, in real containers."""
 
 import json
-import shutil
+import os
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -90,7 +90,8 @@ def test_a_users_policy_is_mounted_or_copied(image, tmp_path):
 
 
 def test_the_second_target_trains(tmp_path):
-    docker("build", "--target", "train", "-t", "poise-test-train", ROOT)
-    shutil.chown(tmp_path, 10001)
-    assert "was met" in docker("run", "--rm", "-v", f"{tmp_path}:/job", "poise-test-train")
+    index = f"--build-arg=TORCH_INDEX={os.environ.get('TORCH_INDEX', '')}"
+    docker("build", "--target=train", index, "-t", "poise-test-train", ROOT)
+    user = f"--user={os.getuid()}:{os.getgid()}"
+    assert "was met" in docker("run", "--rm", user, "-v", f"{tmp_path}:/job", "poise-test-train")
     assert (tmp_path / "runs/CartPole-v1/policy.onnx").exists()

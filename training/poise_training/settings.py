@@ -106,7 +106,7 @@ class Settings(BaseModel):
     """How far each copy moves it. Below 1, the update is soft."""
     action_gap: Annotated[Share, Field(lt=1)] = 0
     """Advantage learning: worse actions' Q-values fall 1 / (1 - this) times as far behind."""
-    averaging: Share = 0
+    averaging: Share = 0.1
     """Evaluate and export the weights' mean over this latest share of the updates."""
 
     replay_size: Annotated[Count, Field(ge=100)] = 100_000

@@ -17,7 +17,7 @@ from poise.service.server.front import QUICK_BYTES, Front
 _HEAD = b"%bdate: %b\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n%b"
 _FRAMING = {"content-length", "transfer-encoding", "expect"}
 _TICK_SECONDS, _CLOSING_TICK_SECONDS = 1.0, 0.125
-_CLOSING_PATIENCE = {False: 0.25, True: 1.25}  # seconds of silence, idle and within a request
+_CLOSING_PATIENCE = {False: 0.25, True: 0.9}  # seconds of silence, idle and within a request
 
 
 class Connection(HttpToolsProtocol):
