@@ -5,6 +5,7 @@ import torch
 from torch import tensor
 
 from poise_training.agent import objectives
+from poise_training.agent.optimizer import orthogonalize
 
 CHOOSING, VALUING = tensor([[[1.0, 3.0, 2.0]]]), tensor([[[99.0, 10.0, 20.0]]])
 
@@ -45,3 +46,14 @@ def test_quantile_loss():
     # The levels are 1/4 and 3/4. The first estimate is 2 too low, and the second 1 too high.
     loss = objectives.loss(tensor([[0.0, 3.0]]), tensor([[2.0, 2.0]]), None, False)
     assert loss == (2 * 0.25 + 1 * 0.25) / 2
+
+
+def test_regrets_are_measured_from_the_best_allowed_action():
+    assert objectives.regrets(VALUING, tensor([1]), tensor([[False, True, True]])) == 10
+
+
+@pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
+def test_muon_keeps_a_matrixs_directions_and_evens_out_their_sizes(shape):
+    left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.manual_seed(0)), False)
+    evened = orthogonalize(left @ torch.logspace(-6, -4.5, 8).diag() @ right).float()
+    assert (left.T @ evened @ right.T - torch.eye(8)).abs().max() < 0.35

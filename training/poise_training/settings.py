@@ -45,7 +45,7 @@ class Settings(BaseModel):
 
     seed: Whole = 0
     """The same seed gives the same policy on the same machine."""
-    steps: Count = 100_000
+    steps: Count = 150_000
     """The budget, in environment steps."""
     goal: Number | None = None
     """Stop once greedy evaluation reaches this mean return."""
@@ -89,9 +89,11 @@ class Settings(BaseModel):
     update_every: Positive = 16
     """Environment steps for each update."""
     learning_rate: Annotated[Positive, Field(le=1)] = 2e-3
-    """Adam's rate, at first."""
+    """The optimiser's rate, at first."""
     learning_rate_floor: Share = 0.02
     """The share of it that is left at the end of the budget."""
+    muon: bool = True
+    """Train inner layers up to 256 wide with Muon, not Adam. Fewer updates are then needed."""
     n_step: Annotated[Count, Field(le=100)] = 3
     """Sum up to this many rewards before bootstrapping."""
     cut_returns: bool = True
@@ -109,7 +111,7 @@ class Settings(BaseModel):
     averaging: Share = 0.1
     """Evaluate and export the weights' mean over this latest share of the updates."""
 
-    replay_size: Annotated[Count, Field(ge=100)] = 100_000
+    replay_size: Annotated[Count, Field(ge=100)] = 150_000
     """Steps that the replay holds."""
     replay_on_disk: bool = False
     """Keep its states in a memory-mapped file in the run's folder."""

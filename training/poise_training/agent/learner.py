@@ -1,54 +1,19 @@
 """One gradient step at a time."""
 
 import copy
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from poise.policy.spaces import Array
 from poise_training.agent import objectives
 from poise_training.agent.network import Network
+from poise_training.agent.optimizer import Optimizer
 from poise_training.replay import Batch
 from poise_training.settings import Settings
 from poise_training.state import Stateful
 
 _AVERAGE_EVERY = 4  # updates
-
-
-class Adam(Stateful):
-    """torch's fused kernel without its Optimizer class, whose first use takes seconds to import."""
-
-    saved = ("means", "squares", "counts")
-
-    def __init__(self, parameters: list[Tensor]) -> None:
-        self.parameters = parameters
-        self.means = [torch.zeros_like(parameter) for parameter in parameters]
-        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self.counts = [parameter.new_zeros(()) for parameter in parameters]
-
-    def minimize(self, loss: Tensor, rate: float) -> None:
-        loss.backward()  # type: ignore[no-untyped-call]
-        gradients: list[Any] = [parameter.grad for parameter in self.parameters]
-        with torch.no_grad():
-            adam(
-                *(self.parameters, gradients, self.means, self.squares, [], self.counts),
-                **_ADAM,
-                lr=rate,
-            )
-        for parameter in self.parameters:
-            parameter.grad = None
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        for name in self.saved:
-            torch._foreach_copy_(getattr(self, name), state[name])
-
-
-_ADAM: dict[str, Any] = {
-    **{"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0},
-    **{"fused": True, "amsgrad": False, "maximize": False},
-}
 
 
 class Learner(Stateful):
@@ -58,7 +23,8 @@ class Learner(Stateful):
         self.network, self.settings, self.device = network.to(device), settings, device
         self.target = copy.deepcopy(self.network).requires_grad_(False)
         self.average = copy.deepcopy(self.target)
-        self.optimizer = Adam(self.network.trainable)
+        matrices = self.network.inner_matrices() if settings.muon else []
+        self.optimizer = Optimizer(self.network.trainable, matrices)
         self.updates = 0
         self._unit = self.network.unit
         self._last: tuple[Tensor, Tensor] | None = None

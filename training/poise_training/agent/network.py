@@ -121,6 +121,10 @@ class Network(nn.Module):
     def unit(self) -> Tensor:
         return self.get_buffer(f"layers.{len(self.layers) - 1}.unit")
 
+    def inner_matrices(self) -> list[Tensor]:
+        """The weights between two layers of features."""
+        return [layer.weight for layer in self.layers if isinstance(layer, nn.Linear)]
+
     def calibrate(self, states: Array) -> None:
         self.layers[0].calibrate(states)  # type: ignore[operator]
 
