@@ -10,9 +10,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import exact
 import numpy as np
 
+import exact
 from poise.confidence import margin
 from poise_training import api, presets
 from poise_training.run import fitting

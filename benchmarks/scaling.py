@@ -9,10 +9,9 @@ import time
 from pathlib import Path
 
 from measure import POISE, load, output, row
-from serving import cartpole_states, megabytes, request, running
-
 from poise import Client
 from poise.policy.policy import BUNDLED
+from serving import cartpole_states, megabytes, request, running
 
 PEAK = (
     "import json, resource, subprocess, sys; result = json.loads(subprocess.check_output(sys.argv[1:]));"

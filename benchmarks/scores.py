@@ -10,10 +10,9 @@ from queue import SimpleQueue
 
 import exact
 from measure import CLIENT_CORE, POISE, SERVER_CORE, compare, output, row, spread
+from poise import Policy
 from serving import running
 from training import CURVE, SB3, SEEDS, seconds_to
-
-from poise import Policy
 
 RECORDS = ("Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
 

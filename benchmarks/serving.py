@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
 from measure import (
     CLIENT_CORE,
     HERE,
@@ -28,7 +29,6 @@ from measure import (
     row,
     spread,
 )
-
 from poise.policy.policy import BUNDLED
 
 ROUNDS, INFER = 3, "/v2/models/cartpole/infer"

@@ -34,8 +34,9 @@ def server(request):
 def zoo(tmp_path_factory):
     """A folder with a policy of each kind."""
     import gymnasium as gym
-    from bakery import Bakery
     from gymnasium import spaces
+
+    from bakery import Bakery
     from policies import foreign, untrained
 
     folder = tmp_path_factory.mktemp("mes données")

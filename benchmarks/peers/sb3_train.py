@@ -8,13 +8,14 @@ import importlib
 import json
 import time
 
-import exact
 import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import VecFrameStack
+
+import exact
 
 # The values are those of hyperparams/dqn.yml in DLR-RM/rl-baselines3-zoo.
 KEYS = (

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from servers import eventually
 
 from poise_training import api, presets, train
 from poise_training.run import checkpoint
 from poise_training.run.loop import Trainer
+from servers import eventually
 
 pytestmark = pytest.mark.long
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import spaces
-from policies import put, untrained
-from servers import BIN, ROOT, STATE, Server, eventually, free_port, listens
 
 from poise import Client, Policy
 from poise.policy.policy import BUNDLED
+from policies import put, untrained
+from servers import BIN, ROOT, STATE, Server, eventually, free_port, listens
 
 pytestmark = pytest.mark.long
 
@@ -64,7 +64,7 @@ def test_100_swaps_under_load(tmp_path):
                     put(path, policy.file.content)
                     eventually(
                         lambda: server.metric("poise_policy_workers", version=policy.version) == 2
-                    )  # noqa: B023
+                    )
         finally:
             done.set()
         list(askers)

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from servers import BIN, ROOT
 
 CHECKS = {

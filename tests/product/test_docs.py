@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import fields
 
 import pytest
-from servers import ROOT, environment, free_port
 
 from poise import Policy
 from poise.service.options import Options
 from poise_training.settings import Settings
+from servers import ROOT, environment, free_port
 
 PROGRAMS = {"python": ("python", "a.py"), "js": ("node", "act.mjs"), "java": ("java", "Act.java")}
 

@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager, suppress
 
 import pytest
+
 from policies import untrained
 from servers import ROOT, Http, eventually, free_port, poise
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+
 from servers import ROOT, eventually, free_port, listens
 
 pytestmark = pytest.mark.install

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from servers import STATE, Server, free_port
 from websockets.sync.client import connect
 
 from poise import Client, Policy
 from poise.errors import RequestError, ServiceError, UsageError
 from poise.policy.policy import BUNDLED
+from servers import STATE, Server, free_port
 
 SCHEMES = pytest.mark.parametrize("scheme", ["http", "ws"])
 

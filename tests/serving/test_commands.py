@@ -6,8 +6,6 @@ import sys
 
 import pytest
 from PIL import Image
-from policies import untrained
-from servers import free_port, poise
 
 from poise import Policy
 from poise.environments import Recipe
@@ -15,6 +13,8 @@ from poise.episodes import play
 from poise.errors import EnvError
 from poise.policy.policy import BUNDLED
 from poise.review.rivals import Comparison, random_rule
+from policies import untrained
+from servers import free_port, poise
 
 
 def imported_by(code):

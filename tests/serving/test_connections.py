@@ -5,6 +5,7 @@ import time
 
 import psutil
 import pytest
+
 from servers import Server, eventually, raw_post, read_answer
 
 

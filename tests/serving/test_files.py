@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from policies import WEIGHTS, foreign, untrained
-from servers import STATE, poise
 
 from poise import Policy
 from poise.errors import PolicyError, RequestError
+from policies import WEIGHTS, foreign, untrained
+from servers import STATE, poise
 
 STATES = np.random.default_rng(1).normal(size=(5, 4))
 

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 import tritonclient.http as triton
-from servers import STATE
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from poise import Policy
+from servers import STATE
 
 
 def client(server):

@@ -5,8 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from policies import untrained
-from servers import STATE, Server, eventually, poise
 
 from poise import Policy
 from poise.environments import Recipe
@@ -16,6 +14,8 @@ from poise.review.diff import Diff
 from poise.service.monitoring import decision_log
 from poise.service.monitoring.decision_log import DecisionLog
 from poise.service.monitoring.familiarity import Familiarity
+from policies import untrained
+from servers import STATE, Server, eventually, poise
 
 POLICY = Policy.load(BUNDLED)
 STATES = np.random.default_rng(0).normal(0, 0.05, (300, 4)).astype("f")

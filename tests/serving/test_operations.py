@@ -5,13 +5,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from servers import BIN, STATE, Server, eventually, poise
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from poise import Client
 from poise.errors import RequestError
 from poise.service.options import Options
+from servers import BIN, STATE, Server, eventually, poise
 
 KEY, ORIGIN = "s3cr3t-key", "https://app.example"
 BEARER = {"authorization": f"Bearer {KEY}"}

@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from policies import put, untrained
-from servers import Server, environment
 
 from poise.policy.policy import BUNDLED
+from policies import put, untrained
+from servers import Server, environment
 
 QUIET = ["background-networking", "component-update", "sync", "quic"]
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

@@ -6,10 +6,10 @@ import subprocess
 import numpy as np
 import onnxruntime
 import pytest
-from servers import STATE, raw_post, read_answer
 
 from poise import Policy
 from poise.policy.policy import BUNDLED
+from servers import STATE, raw_post, read_answer
 
 CLEAN = json.dumps({"state": STATE})
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 from gymnasium import spaces
-from policies import foreign, put, untrained
-from servers import Server, eventually
 
 from poise import Policy
 from poise.service import registry
 from poise.service.registry import Registry
+from policies import foreign, put, untrained
+from servers import Server, eventually
 
 
 @pytest.fixture

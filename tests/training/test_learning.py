@@ -7,8 +7,8 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 import pytest
-import toys
 
+import toys
 from poise import Policy
 from poise.environments import Recipe
 from poise.episodes import play

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-import toys
 
+import toys
 from poise import Policy
 from poise.errors import PolicyError, UsageError
 from poise_training import Interrupted, train

@@ -8,11 +8,11 @@ import tomllib
 import pytest
 from click.testing import CliRunner
 from PIL import Image
-from servers import BIN, environment, poise
 
 from poise import Policy
 from poise.cli import main
 from poise_training.presets import PRESETS, resolve
+from servers import BIN, environment, poise
 
 
 def run(*arguments):

@@ -12,12 +12,12 @@ from pathlib import Path
 import optuna
 import pytest
 from PIL import Image
-from servers import BIN, environment, eventually, free_port, poise
 
 from poise.errors import UsageError
 from poise_training import train
 from poise_training.settings import Settings
 from poise_training.tuning.space import ranges
+from servers import BIN, environment, eventually, free_port, poise
 
 POSTGRES = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
 TINY = """

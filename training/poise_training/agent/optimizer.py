@@ -36,7 +36,9 @@ class Optimizer(Stateful):
             moments = self.means, self.squares, []  # type: ignore[var-annotated]
             adam(self.others, _take_gradients(self.others), *moments, self.counts, lr=rate, **_ADAM)
             gradients = _take_gradients(self.matrices)
-            for matrix, gradient, momentum in zip(self.matrices, gradients, self.momenta, strict=True):
+            for matrix, gradient, momentum in zip(
+                self.matrices, gradients, self.momenta, strict=True
+            ):
                 momentum.lerp_(gradient, 1 - _MUON_MOMENTUM)
                 direction = orthogonalize(gradient.lerp_(momentum, _MUON_MOMENTUM))
                 matrix.sub_(direction, alpha=rate * _MUON_SIZE * max(matrix.shape) ** 0.5)
