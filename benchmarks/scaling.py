@@ -13,10 +13,11 @@ from poise import Client
 from poise.policy.policy import BUNDLED
 from serving import cartpole_states, megabytes, request, running
 
-PEAK = (
-    "import json, resource, subprocess, sys; result = json.loads(subprocess.check_output(sys.argv[1:]));"
-    "print([result['learning_seconds'], resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3])"
-)
+PEAK = """
+import json, resource, subprocess, sys
+seconds = json.loads(subprocess.check_output(sys.argv[1:]))["learning_seconds"]
+print([seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3])
+"""
 ONE = request("Poise", cartpole_states(1))
 
 

@@ -34,7 +34,7 @@ ZOO = {
 
 
 class ScaledBakery(gym.Wrapper):
-    """States and rewards near 1, a one-hot weekday, and forbidden actions cut to the most allowed."""
+    """States and rewards near 1, a one-hot weekday, and actions cut to the most allowed."""
 
     observation_space = gym.spaces.Box(-9, 9, (10,))
 

@@ -70,6 +70,7 @@ def test_a_million_atari_steps_fit_on_disk(tmp_path):
         file.unlink()
     own = int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) / 1e6
     print(
-        f"{on_disk:.2f} GB on disk, {own:.2f} GB of memory; sampling is {sampling / updating:.1%} of an update"
+        f"{on_disk:.2f} GB on disk, {own:.2f} GB of memory; "
+        f"sampling is {sampling / updating:.1%} of an update"
     )
     assert np.count_nonzero(replay.spans) >= 10**6 - count and on_disk <= 7.3 and own < 1

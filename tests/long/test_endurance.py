@@ -93,7 +93,7 @@ def test_replicas_restart_in_turn_behind_nginx(tmp_path):
         assert Client(f"ws://127.0.0.1:{front}").act(STATE) == Policy.load(BUNDLED).act(STATE)
         with wrk(f"http://127.0.0.1:{front}", tmp_path):
             for turn in (0, 1) * 3:
-                eventually(lambda: replicas[turn].metric("poise_actions_total") > 2000)  # noqa: B023
+                eventually(lambda: replicas[turn].metric("poise_actions_total") > 2000)
                 assert replicas[turn].stop() == 0
                 replicas[turn] = Server(port=behind[turn])
     finally:
@@ -166,8 +166,7 @@ def test_diff_reads_a_million_lines_in_bounded_memory(tmp_path):
 
 
 def test_schemathesis_at_length(zoo_front, tmp_path):
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    command = [BIN / "schemathesis", "run", f"{zoo_front.url}/openapi.json", f"--checks={checks}"]
+    command = zoo_front.schemathesis()
     # It cannot make up 28,224 pixels.
     subprocess.run(
         [*command, "--exclude-path=/policies/image/act", "--max-examples=200"],

@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 from poise import Client
 from poise.errors import RequestError
 from poise.service.options import Options
-from servers import BIN, STATE, Server, eventually, poise
+from servers import STATE, Server, eventually, poise
 
 KEY, ORIGIN = "s3cr3t-key", "https://app.example"
 BEARER = {"authorization": f"Bearer {KEY}"}
@@ -109,8 +109,7 @@ def test_what_stops_a_start(front, tmp_path):
 
 
 def test_replies_follow_the_openapi_document(zoo_front, tmp_path):
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    command = [BIN / "schemathesis", "run", f"{zoo_front.url}/openapi.json", f"--checks={checks}"]
+    command = zoo_front.schemathesis()
     limits = ["--max-examples=10", "--seed=1", "--phases=examples,fuzzing"]
     paths = "--include-path-regex=bakery|other|offset|^/[a-z]+$"
     ended = subprocess.run([*command, *limits, paths], capture_output=True, text=True, cwd=tmp_path)

@@ -43,7 +43,7 @@ def test_an_episode_survives_shoves_and_reaches_500(page, front):
     page.goto(front.url)
     for key, step in (("ArrowRight", 50), ("ArrowLeft", 250)):
         page.locator("#return").evaluate(
-            "(shown, step) => new Promise((done) => setInterval(() => shown.textContent > step && done(), 20))",
+            "(e, step) => new Promise((done) => setInterval(() => e.innerText > step && done()))",
             step,
         )
         page.keyboard.press(key)

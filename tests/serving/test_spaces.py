@@ -1,5 +1,7 @@
 """Properties of state encoding, over spaces of every kind."""
 
+from contextlib import suppress
+
 import gymnasium as gym
 import numpy as np
 import orjson
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 
 from poise.environments import describe
 from poise.errors import RequestError
-from poise.policy.spaces import Space
+from poise.policy.spaces import build_space
 
 shapes = st.lists(st.integers(1, 3), max_size=3).map(tuple)
 leaves = st.one_of(
@@ -46,7 +48,7 @@ def numbers_in(space: gym.Space, value):
 @given(any_space, st.integers(0, 99))
 def test_a_state_encodes_alike_from_the_environment_and_from_json(gym_space, seed):
     gym_space.seed(seed)
-    state, space = gym_space.sample(), Space.from_description(describe(gym_space))
+    state, space = gym_space.sample(), build_space(describe(gym_space))
     encoded = space.encode(state)
     as_json = orjson.loads(orjson.dumps(state, lambda array: array.tolist()))
     assert encoded.ravel().tolist() == numbers_in(gym_space, state)
@@ -54,9 +56,28 @@ def test_a_state_encodes_alike_from_the_environment_and_from_json(gym_space, see
     assert np.array_equal(space.encode(space.decode(encoded[0])), space.accept(encoded, "state"))
 
 
+@given(
+    leaves,
+    st.integers(0, 99),
+    st.sampled_from([True, 0.5, 3.0, -7, 300, 1e39, 10**400, None, "1", [1]]),
+)
+def test_a_large_batch_is_judged_as_its_states_are(gym_space, place, intruder):
+    gym_space.seed(place)
+    space = build_space(describe(gym_space))
+    states = np.array([gym_space.sample() for _ in range(100)]).astype(object)
+    states.reshape(100, -1)[place, -1] = intruder
+
+    def outcome(encode):
+        with suppress(RequestError):
+            return encode().tolist()
+
+    singly = outcome(lambda: np.concatenate([space.encode(state) for state in states.tolist()]))
+    assert outcome(lambda: space.encode_batch(states.tolist())) == singly
+
+
 @given(any_space, any_json)
 def test_anything_else_is_finite_or_refused(gym_space, value):
-    space = Space.from_description(describe(gym_space))
+    space = build_space(describe(gym_space))
     try:
         encoded = space.encode(value)
     except RequestError:

@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 
 from poise.environments import describe
 from poise.policy.metadata import FORMAT, Metadata
-from poise.policy.spaces import Space
+from poise.policy.spaces import build_space
 from poise_training.agent.network import Network
 from poise_training.run.export import Exporter
 from poise_training.settings import Settings
@@ -18,7 +18,7 @@ WEIGHTS = np.random.default_rng(0).normal(size=(4, 300))
 
 
 def untrained(path, states=CARTPOLE, actions=2, seed=0, start=0, **metadata):
-    space, settings = Space.from_description(describe(states)), Settings(hidden=[16])
+    space, settings = build_space(describe(states)), Settings(hidden=[16])
     torch.manual_seed(seed)
     fields = {
         "format": FORMAT,

@@ -92,6 +92,11 @@ class Http:
     def version(self, name=None):
         return self.get(f"/policies/{name}" if name else "/policy").json.get("version")
 
+    def schemathesis(self):
+        kinds = ("status_code", "content_type", "response_schema")
+        checks = ",".join(["not_a_server_error", *(f"{kind}_conformance" for kind in kinds)])
+        return [BIN / "schemathesis", "run", f"{self.url}/openapi.json", f"--checks={checks}"]
+
     def metric(self, name, **labels):
         """The sum of the samples that have these labels."""
         families = text_string_to_metric_families(self.get("/metrics").body.decode())

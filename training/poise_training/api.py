@@ -11,7 +11,7 @@ from poise.environments import Env, Recipe
 from poise.errors import UsageError
 from poise.files import read_toml
 from poise.policy.metadata import Metadata
-from poise.policy.spaces import Space
+from poise.policy.spaces import build_space
 from poise_training import presets
 from poise_training.run import checkpoint, fitting, folder
 from poise_training.run.history import Progress
@@ -107,7 +107,7 @@ def _resumed(place: Path, env: Maker | None, chosen: dict[str, Any]) -> Run:
 
 
 def _check_same_problem(earlier: Metadata, problem: Problem, settings: Settings) -> None:
-    before = Space.from_description(earlier.state_space)
+    before = build_space(earlier.state_space)
     if (before.layout, earlier.action_space) != (problem.space.layout, problem.actions):
         raise UsageError("the checkpoint was trained on other state or action spaces than these")
     for name in sorted(NETWORK):

@@ -8,7 +8,7 @@ import onnxruntime
 
 from poise.errors import PolicyError, RequestError
 from poise.policy.metadata import Metadata
-from poise.policy.spaces import Array, Space
+from poise.policy.spaces import Array, build_space
 
 Network = Callable[[Array], Array]
 
@@ -57,7 +57,7 @@ def adopt(session: onnxruntime.InferenceSession, output: str | None) -> tuple[Me
     metadata = Metadata(
         state_space=box,
         action_space={"n": count, "start": 0} if count else None,
-        features=Space.from_description(box).feature_names(),
+        features=build_space(box).feature_names(),
         actions=[str(action) for action in range(count)],
     )
     return metadata, network

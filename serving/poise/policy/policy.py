@@ -11,7 +11,7 @@ from poise.errors import PolicyError, RequestError
 from poise.policy.foreign import Network, adopt
 from poise.policy.metadata import METADATA_KEY, Metadata, is_ours
 from poise.policy.model_file import ModelFile
-from poise.policy.spaces import Array, Leaf, Space
+from poise.policy.spaces import Array, Leaf, build_space
 
 BUNDLED = Path(__file__).with_name("cartpole.onnx")
 
@@ -39,7 +39,7 @@ class Policy:
         else:
             self.metadata, self._network = adopt(session, onnx_output)
         self.file, self.version = file, file.version
-        self.space = Space.from_description(self.metadata.state_space)
+        self.space = build_space(self.metadata.state_space)
         self._rows_per_run = max(1, _NUMBERS_PER_RUN // self.space.size)
         self._first_action = (self.metadata.action_space or {}).get("start", 0)
         self._mask_space = Leaf(mask_description(len(self.metadata.actions)))

@@ -12,7 +12,7 @@ from poise.files import replacing
 from poise.policy import Policy
 from poise.policy.metadata import METADATA_KEY, Metadata, seal
 from poise.policy.model_file import ModelFile
-from poise.policy.spaces import Array, Space
+from poise.policy.spaces import Array, Space, build_space
 from poise_training.agent.graph import to_onnx
 from poise_training.agent.network import Network
 from poise_training.settings import Settings
@@ -52,7 +52,7 @@ def export(saved: dict[str, Any], path: Path) -> Policy:
     """`saved` is the policy part of a checkpoint."""
     metadata = Metadata.from_json(saved["metadata"])
     space, settings = (
-        Space.from_description(metadata.state_space),
+        build_space(metadata.state_space),
         Settings.parse(metadata.settings),
     )
     exporter = Exporter(space, len(metadata.actions), settings)

@@ -13,7 +13,7 @@ from gymnasium import wrappers
 from poise import environments
 from poise.environments import DEFAULT_EPISODE_LIMIT, Env, Recipe, layers, mask_reader
 from poise.errors import EnvError, RequestError
-from poise.policy.spaces import Array, Space
+from poise.policy.spaces import Array, Space, build_space
 from poise_training.replay import Stack
 from poise_training.settings import Settings
 
@@ -29,7 +29,7 @@ class Encoded(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env, masked: bool) -> None:
         super().__init__(env)
-        self.space = Space.from_description(environments.describe(env.observation_space))
+        self.space = build_space(environments.describe(env.observation_space))
         actions = environments.describe_actions(env.action_space)
         self._first_action, self._count = actions["start"], actions["n"]
         self._read_mask = mask_reader(env) if masked else None

@@ -19,7 +19,7 @@ DATATYPES = {
     **{f"INT{8 * size}": np.dtype(f"<i{size}") for size in (1, 2, 4, 8)},
     **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
 }
-_NAMES = {dtype: name for name, dtype in DATATYPES.items()}
+_OUTPUTS = {"action": "INT64", "q_values": "FP32"}
 _KINDS = {
     str: "text",
     int: "a whole number",
@@ -37,10 +37,12 @@ def server(service: Service, request: Request) -> Reply:
 def model(service: Service, request: Request) -> Reply:
     served = service.find(request)
     policy, actions = served.policy, len(served.policy.metadata.actions)
-    inputs = [_about("state", policy.space.input_dtype, -1, *policy.space.input_shape)]
-    inputs += [_about("action_mask", bool, -1, actions)] if policy.metadata.masked else []
-    outputs = [_about("action", np.int64, -1)]
-    outputs += [_about("q_values", np.float32, -1, actions)] if actions else []
+    inputs = [
+        _about("state", "UINT8" if policy.space.is_image else "FP32", *policy.space.input_shape)
+    ]
+    inputs += [_about("action_mask", "BOOL", actions)] if policy.metadata.masked else []
+    outputs = [_about("action", _OUTPUTS["action"])]
+    outputs += [_about("q_values", _OUTPUTS["q_values"], actions)] if actions else []
     about = {"name": served.name, "versions": [policy.version], "platform": "onnx_onnxv1"}
     return json_reply(about | {"inputs": inputs, "outputs": outputs})
 
@@ -102,13 +104,13 @@ def _read_tensor(service: Service, tensor: Json, raw: io.BytesIO) -> Array:
     name, shape = tensor["name"], _field(tensor, "shape", list)
     if (dtype := DATATYPES.get(datatype := _field(tensor, "datatype", str))) is None:
         raise RequestError(f"{name}'s datatype {shown(datatype)} is none of {', '.join(DATATYPES)}")
-    lengths = 0 < len(shape) < 9 and all(type(length) is int and length >= 0 for length in shape)
-    if not lengths or not 0 < math.prod(shape[1:]) <= service.options.max_tensor_bytes:
+    are_lengths = len(shape) < 9 and set(map(type, shape)) == {int} and min(shape) >= 0
+    if not are_lengths or not 0 < math.prod(shape[1:]) <= service.options.max_tensor_bytes:
         raise RequestError(f"{name}'s shape must be the batch's, then a row's; got {shown(shape)}")
     service.check_batch(shape[0])
 
     count = math.prod(shape)
-    size = _field(_field(tensor, "parameters", dict, {}), "binary_data_size", int, -1)
+    size = _parameter(tensor, "binary_data_size", int, -1)
     if size < 0:
         return _read_numbers(name, _field(tensor, "data", list), dtype, count).reshape(shape)
     if size != count * dtype.itemsize or len(data := raw.read(size)) != size:
@@ -126,16 +128,18 @@ def _read_numbers(name: str, data: list[Any], dtype: np.dtype[Any], count: int) 
 
 
 def _write_outputs(body: Json, results: dict[str, Array]) -> tuple[list[Json], list[bytes]]:
-    wanted = _field(body, "outputs", list, []) or [{"name": name} for name in results]
-    names = [_field(output, "name", str) for output in wanted]
-    if len(results.keys() & names) < len(names):
-        raise RequestError(f"the outputs are {', '.join(results)}; got {shown(names)}")
-    binary = _field(_field(body, "parameters", dict, {}), "binary_data_output", bool, False)
+    usual = _parameter(body, "binary_data_output", bool, False)
+    wanted = {
+        _field(output, "name", str): _parameter(output, "binary_data", bool, usual)
+        for output in _field(body, "outputs", list, [])
+    }
     outputs, blobs = [], []
-    for name, output in zip(names, wanted, strict=True):
-        array = results[name]
-        outputs.append(about := _about(name, array.dtype, *array.shape))
-        if _field(_field(output, "parameters", dict, {}), "binary_data", bool, binary):
+    for name in wanted or results:
+        if (array := results.get(name)) is None:
+            raise RequestError(f"the outputs are {', '.join(results)}; got {shown(name)}")
+        about: Json = {"name": name, "datatype": _OUTPUTS[name], "shape": array.shape}
+        outputs.append(about)
+        if wanted.get(name, usual):
             about["parameters"] = {"binary_data_size": array.nbytes}
             blobs.append(array.tobytes())
         else:
@@ -143,14 +147,21 @@ def _write_outputs(body: Json, results: dict[str, Array]) -> tuple[list[Json], l
     return outputs, blobs
 
 
-def _about(name: str, dtype: Any, *shape: int) -> Json:
-    return {"name": name, "datatype": _NAMES[np.dtype(dtype)], "shape": shape}
+def _about(name: str, datatype: str, *shape: int) -> Json:
+    return {"name": name, "datatype": datatype, "shape": [-1, *shape]}
+
+
+def _parameter(holder: Json, key: str, kind: type, default: Any) -> Any:
+    if "parameters" not in holder:
+        return default
+    return _field(_field(holder, "parameters", dict, {}), key, kind, default)
 
 
 def _field(holder: Any, key: str, kind: type, default: Any = None) -> Any:
     if type(holder) is not dict:
         raise RequestError(f"expected an object with {key!r}, got {shown(holder)}")
-    value = default if holder.get(key) is None else holder[key]
-    if type(value) is not kind:
-        raise RequestError(f"{key!r} must be {_KINDS[kind]}, got {shown(value)}")
-    return value
+    if type(value := holder.get(key)) is kind:
+        return value
+    if value is None and default is not None:
+        return default
+    raise RequestError(f"{key!r} must be {_KINDS[kind]}, got {shown(value)}")
