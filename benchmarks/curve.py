@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 
 import exact
-from poise.confidence import margin
 from poise_training import api, presets
 from poise_training.run import fitting
 from poise_training.run.lifecycle import Run
@@ -53,9 +52,7 @@ def watch(now):
 points, started = [], time.perf_counter()
 settings = presets.resolve(args.settings | {"env": args.env, "seed": args.seed, "parallel": False})
 problem = api.probe(None, settings)
-random = fitting.random_score(problem, settings)
 with tempfile.TemporaryDirectory() as folder:
-    baseline = {"mean": random.mean, "margin": margin(random.returns)}
-    run = Run(problem, fitting.fit(settings, problem, random), baseline, Path(folder))
+    run = Run(problem, *fitting.fit(settings, problem), Path(folder))
     run.complete(started, [watch], bar=False)
 print(json.dumps(points))

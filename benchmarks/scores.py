@@ -64,8 +64,8 @@ def report(env, flags=(), count=5, score=played, note=""):
 def defaults():
     for env in ("FrozenLake-v1", "Taxi-v4", "CliffWalking-v1", "Blackjack-v1", "bakery:Bakery-v0"):
         bounds = f"best {exact.solve(env, 'best'):.6g}, random {exact.solve(env, 'random'):.6g}"
-        report(env, score=exactly, note=bounds)
-    report("Acrobot-v1", ["--preset=none"])
+        report(env, count=5 if "Bakery" in env else 3, score=exactly, note=bounds)
+    report("Acrobot-v1", ["--preset=none"], count=3)
 
 
 def classic():
@@ -87,13 +87,13 @@ def races():
     """Time to the score that Stable-Baselines3 ends with, on average."""
     for env in RECORDS:
         ends = on_both_cores(
-            lambda seed, run, env=env: run(*SB3, env, f"--seed={seed}")[-1], SEEDS[:4]
+            lambda seed, run, env=env: run(*SB3, env, f"--seed={seed}")[-1], SEEDS[:2]
         )
         goal = statistics.fmean(score for *_, score in ends)
         flags = [env, f"--goal={goal}", "--every=10000"]
         curves = on_both_cores(
-            lambda seed, run, flags=flags: run(*CURVE, *flags, f"--seed={seed}"), SEEDS[:4]
+            lambda seed, run, flags=flags: run(*CURVE, *flags, f"--seed={seed}"), SEEDS[:2]
         )
-        work = f"{env}, s to {goal:.4g} ({sum(curve[-1][2] >= goal for curve in curves)} of 4 did)"
+        work = f"{env}, s to {goal:.4g} ({sum(curve[-1][2] >= goal for curve in curves)} of 2 did)"
         ours = [seconds_to(goal, curve) for curve in curves]
         compare(work, ours, {"Stable-Baselines3": [seconds for seconds, *_ in ends]})

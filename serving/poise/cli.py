@@ -1,7 +1,8 @@
 """The `poise` command. Each subcommand imports what it needs when it runs, so help is instant."""
 
 import json
-from contextlib import closing
+import sys
+from contextlib import closing, redirect_stdout
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,26 @@ from poise.service.options import Options, parameters
 
 FAILED, WRONG_USAGE, MISSED, INTERRUPTED = 1, 2, 3, 130
 
+
+def _keep_stdout_clean(context: click.Context, _option: click.Parameter, as_json: bool) -> bool:
+    """An environment may print."""
+    context.meta["stdout"] = sys.stdout
+    if as_json:
+        context.with_resource(redirect_stdout(sys.stderr))
+    return as_json
+
+
 PATH, COUNT = click.Path(path_type=Path), click.IntRange(1)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_keep_stdout_clean, help="Print one JSON object."
+)
 _env_option = click.option(
     "--env", help="An id, module:Id, module:function or a run's config.toml. Default: the policy's."
 )
 _seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, help="The first episode's seed; the next add 1."
 )
+_output_option = click.option("--onnx-output", help="The output to use, of another tool's ONNX.")
 _key_option = click.option(
     "--api-key", envvar="POISE_API_KEY", show_envvar=True, help="The service's key."
 )
@@ -57,7 +70,10 @@ def main() -> None:
 
 
 def report(as_json: bool, figures: dict[str, Any], summary: str) -> None:
-    click.echo(json.dumps(figures, default=str) if as_json else summary)
+    click.echo(
+        json.dumps(figures, default=str) if as_json else summary,
+        click.get_current_context().meta.get("stdout"),
+    )
 
 
 @main.command(params=parameters())
@@ -124,7 +140,7 @@ def play(
 @click.option("--episodes", type=COUNT, default=100, help="How many to play.")
 @_seed_option
 @click.option("--against", metavar="RIVAL", help="A policy file, a URL, module:function or random.")
-@click.option("--onnx-output", help="The output to use, of another tool's ONNX.")
+@_output_option
 @_key_option
 @json_option
 def evaluate(
@@ -146,8 +162,8 @@ def evaluate(
     from poise.policy import Policy
     from poise.review.rivals import Comparison, rival
 
-    if against and episodes < 2:
-        raise UsageError("a comparison needs at least 2 episodes")
+    if against == "" or (against and episodes < 2):
+        raise UsageError("--against needs a rival, and at least 2 episodes")
     ours, seeds = Policy.load(policy, onnx_output), range(seed, seed + episodes)
     recipe = Recipe.from_metadata(ours.metadata.env, env)
 
@@ -157,12 +173,15 @@ def evaluate(
 
     outcome: playing.Played | Comparison
     if against:
-        with closing(recipe.make()) as world, rival(against, world, seed, api_key) as act:
+        with (
+            closing(recipe.make()) as world,
+            rival(against, world, ours.metadata, seed, api_key, onnx_output) as act,
+        ):
             outcome = Comparison(theirs=score(act), ours=score(ours.act))
     else:
         outcome = score(ours.act)
-    report(as_json, figures := outcome.figures() | {"version": ours.version}, outcome.summary())
-    if figures.get("verdict") == "clearly worse":
+    report(as_json, outcome.figures() | {"version": ours.version}, outcome.summary())
+    if isinstance(outcome, Comparison) and outcome.is_lost:
         raise SystemExit(MISSED)
 
 
@@ -171,8 +190,11 @@ def evaluate(
 @click.argument("policy", type=PATH)
 @click.option("--top", type=COUNT, default=10, help="How many changes to list.")
 @click.option("--name", help="Whose decisions to read, if the log has several policies'.")
+@_output_option
 @json_option
-def diff(log: Path, policy: Path, top: int, name: str | None, as_json: bool) -> None:
+def diff(
+    log: Path, policy: Path, top: int, name: str | None, onnx_output: str | None, as_json: bool
+) -> None:
     """Show the logged decisions that a policy would change.
 
     LOG is the folder given to `serve --decision-log`, or one of its files.
@@ -180,5 +202,5 @@ def diff(log: Path, policy: Path, top: int, name: str | None, as_json: bool) -> 
     from poise.policy import Policy
     from poise.review.diff import Diff
 
-    found = Diff(Policy.load(policy), top, name).read(log)
+    found = Diff(Policy.load(policy, onnx_output), top, name).read(log)
     report(as_json, found.figures(), found.summary())

@@ -13,6 +13,9 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from poise.errors import RequestError, ServiceError, UsageError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+_KEY_ADVICE = (
+    "the API key is missing or wrong; give it as api_key, or to a command as POISE_API_KEY"
+)
 _PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 
 
@@ -43,7 +46,12 @@ class Client:
             if action_mask is None
             else {"state": state, "action_mask": action_mask}
         )
-        body = orjson.dumps(message, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
+        try:
+            body = orjson.dumps(message, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
+        except TypeError as error:
+            raise RequestError(
+                f"send numbers, lists, dicts and arrays: {error}", "bad_state"
+            ) from None
         return self._exchange(self._acting, self._act_path, body)
 
     def describe(self) -> dict[str, Any]:
@@ -75,6 +83,8 @@ class Client:
             raise ServiceError(f"cannot talk to {self.url}: {error}") from None
         try:
             reply: dict[str, Any] = orjson.loads(answer)
+            if status == 401 and reply["code"]:
+                raise RequestError(_KEY_ADVICE, reply["code"])
             if "error" in reply:
                 raise RequestError(reply["error"], reply["code"])
             reply["version"]

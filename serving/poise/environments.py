@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +88,12 @@ class Recipe:
 
 
 def import_user_module(name: str) -> Any:
-    """Import from the working folder too, as `python -m` would."""
-    if (folder := str(Path.cwd())) not in sys.path:
-        sys.path.insert(0, folder)
+    """Import from the working folder too, as `python -m` would. `./bakery.py` will do."""
+    folder = Path.cwd()
+    if name.endswith(".py"):
+        folder, name = folder / Path(name).parent, Path(name).stem
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
     return importlib.import_module(name)
 
 
@@ -133,10 +137,15 @@ def describe_actions(space: gym.Space[Any]) -> dict[str, int]:
 def mask_reader(env: Env) -> Callable[[dict[str, Any]], Any]:
     """A function from a step's `info` to its mask, or to None where there is none."""
     if env.has_wrapper_attr("action_masks"):
-        method = env.get_wrapper_attr("action_masks")
-        if callable(method):
-            return lambda _info: method()
+        owner = next(layer for layer in layers(env) if hasattr(layer, "action_masks"))
+        read = attrgetter("action_masks")
+        return (lambda _: read(owner)()) if callable(read(owner)) else (lambda _: read(owner))
     return lambda info: info.get("action_mask")
+
+
+def as_number(reward: Any) -> float:
+    """Arithmetic on a Box of one gives an array of one."""
+    return float(reward.item() if isinstance(reward, np.ndarray) else reward)
 
 
 def layers(env: Env) -> list[Env]:

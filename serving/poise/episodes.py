@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from poise.confidence import in_words, interval
-from poise.environments import DEFAULT_EPISODE_LIMIT, Env, describe_actions, mask_reader, time_limit
+from poise.environments import (
+    DEFAULT_EPISODE_LIMIT,
+    Env,
+    as_number,
+    describe_actions,
+    mask_reader,
+    time_limit,
+)
 from poise.errors import EnvError, PoiseError, RequestError
 from poise.policy.metadata import Metadata
 from poise.policy.spaces import Array
@@ -35,10 +42,8 @@ class Played:
     def summary(self) -> str:
         count, score = len(self.returns), in_words(self.returns.mean(), interval(self.returns))
         text = f"Mean return over {count:,} episodes" if count > 1 else "Return"
-        cut = f"\n{self.cut_short} of {count} never ended, and were cut short." * bool(
-            self.cut_short
-        )
-        return f"{text}: {score}{cut}"
+        cut = f"\n{self.cut_short} of {count} never ended, and were cut short."
+        return f"{text}: {score}{cut if self.cut_short else ''}"
 
 
 def play(
@@ -62,7 +67,7 @@ def play(
                     on_step()
                 length += 1
                 state, reward, terminated, truncated, info = env.step(act(state, read_mask(info)))
-                total, ended = total + float(reward), terminated or truncated
+                total, ended = total + as_number(reward), terminated or truncated
                 if not math.isfinite(total):
                     raise ValueError(f"the reward is {reward}")
         except Exception as error:

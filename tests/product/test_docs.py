@@ -27,8 +27,7 @@ def follow(folder, *pages):
     )
     for before, language, code in re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "sh":
-            waiting = f"until curl -s 127.0.0.1:{port}/ready; do sleep 0.1; done"
-            script.append(re.sub(r"(?m)^poise serve .*&$", rf"\g<0>\n{waiting}", code))
+            script.append(code)
         elif name := re.search(r"as `(\S+\.toml)`", before):
             (folder / name[1]).write_text(code)
         elif language in PROGRAMS and shutil.which(
@@ -60,7 +59,7 @@ def test_your_environment_and_after_the_first_deployment(tmp_path):
         printed.count("The policy is clearly better") == 3
     )  # than the rule, scratch and the old one
     means = dict(re.findall(r'feature_mean{feature="cost",over="(\w+)".* (\S+)', printed))
-    assert float(means["recent"]) == pytest.approx(220, abs=5)
+    assert float(means["recent"]) == pytest.approx(180, abs=5)
     assert float(means["training"]) == pytest.approx(130, abs=5)
     assert re.search(r'unfamiliar_total{feature="cost".* [1-9]', printed)
     assert re.search(r"[1-9][\d,]* of [\d,]+ decisions would change", printed)

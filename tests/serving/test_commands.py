@@ -68,6 +68,14 @@ def test_the_gate(tmp_path):
     winning = poise("evaluate", BUNDLED, "--against=random", "--episodes=5", "--json")
     assert winning.returncode == 0 and json.loads(winning.stdout)["difference"] > 400
     assert poise("evaluate", BUNDLED, "--against=toys:missing").returncode == 2
+    assert poise("evaluate", BUNDLED, "--against=").returncode == 2
+    delayed = {
+        "id": "CartPole-v1",
+        "args": {},
+        "wrappers": [{"name": "DelayObservation", "delay": 6}],
+    }
+    untrained(poor, env=delayed)
+    assert "other wrappers" in poise("evaluate", poor, "--against", BUNDLED).stderr
 
 
 def test_the_gate_seldom_fails_an_equal():

@@ -1,6 +1,7 @@
 """The event-loop front: stalls, odd HTTP, and stopping."""
 
 import signal
+import socket
 import time
 
 import psutil
@@ -64,6 +65,20 @@ def test_sigterm_finishes_requests_in_flight_and_waits_for_no_one_else():
         assert (answer.status, answer.headers["connection"]) == (200, "close")
         assert read_answer(stalled).status == 408
         assert server.process.wait(10) == 0
+
+
+def test_sighup_replaces_the_workers():
+    with Server() as server:
+        (old,) = server.workers
+        server.process.send_signal(signal.SIGHUP)
+        eventually(lambda: old not in server.workers)
+        assert server.post().status == 200
+
+
+def test_a_client_that_stops_sending_gets_its_reply(front):
+    connection = front.connect(b"GET /policies HTTP/1.1\r\nHost: x\r\n\r\n")
+    connection.shutdown(socket.SHUT_WR)
+    assert read_answer(connection).status == 200
 
 
 def test_workers_end_with_a_killed_master():

@@ -83,6 +83,12 @@ def test_nothing_is_guessed_about_another_tools_file(tmp_path, kind, words):
         Policy.load(foreign(tmp_path / "p.onnx", **kind))
 
 
+def test_whole_numbers_never_wrap_around(tmp_path):
+    policy = Policy.load(foreign(tmp_path / "p.onnx", "int32", outputs=["action"]))
+    with pytest.raises(RequestError, match="must be from"):
+        policy.act([2**31 - 1, 0, 0, 0])
+
+
 def test_an_output_can_be_chosen(tmp_path):
     path = foreign(tmp_path / "p.onnx", outputs=["q", "action"])
     assert Policy.load(path, "q").act(STATE) == Policy.load(path, "action").act(STATE)

@@ -37,12 +37,12 @@ def test_no_state_of_100_ordinary_episodes_is_flagged():
 
     played = play(Recipe("CartPole-v1").make(), act, POLICY.metadata, range(100))
     assert played.returns.mean() == 500
-    assert Familiarity(POLICY).observe(np.array(seen)) == {}
+    assert Familiarity(POLICY).check(np.array(seen)) == {}
 
 
 def test_recent_moments_stand_beside_trainings(server):
     server.post({"states": [[0, 0, 0.01, 0], [0, 0, 0.03, 0]] * 500})
-    server.post([0, 0, 0.2, 0], x_request_id="page-map")
+    server.post([0, 0, 0.2, 0], x_request_id="poise-page")
     angle = {"feature": "pole angle"}
     assert server.metric("poise_feature_mean", over="recent", **angle) == pytest.approx(0.02)
     assert server.metric("poise_feature_deviation", over="recent", **angle) == pytest.approx(0.01)

@@ -50,6 +50,7 @@ def test_origins(guarded, server):
         == shared(guarded.post(origin=ORIGIN))
         == ORIGIN
     )
+    assert shared(guarded.post(b"", origin=ORIGIN, content_length=10**8)) == ORIGIN
     preflight = guarded.request("OPTIONS", "/act", origin=ORIGIN)
     assert (preflight.status, shared(preflight)) == (204, ORIGIN)
     assert "authorization" in preflight.headers["access-control-allow-headers"]
@@ -95,6 +96,8 @@ def test_options_come_from_variables(monkeypatch):
     monkeypatch.setenv("POISE_MAX_BATCH", "1_000")
     monkeypatch.setenv("POISE_PORT", "tcp://192.0.2.1:80")  # as Kubernetes sets it
     assert Options.from_environment() == Options(port=9000, max_batch=1000)
+    given = Options.from_environment(max_batch="5", allow_origin=ORIGIN, decision_log="log")
+    assert (given.max_batch, given.origins, given.decision_log.name) == (5, {ORIGIN}, "log")
 
 
 def test_what_stops_a_start(front, tmp_path):
@@ -102,6 +105,7 @@ def test_what_stops_a_start(front, tmp_path):
     for ended, status, words in [
         (poise("serve", f"--port={front.port}"), 1, "Address already in use"),
         (poise("serve", "--port=0", POISE_API_KEY=""), 2, "key is empty"),
+        (poise("serve", "--port=0", POISE_POLICY=""), 2, "POISE_POLICY is empty"),
         (poise("serve", "--port=0", POISE_WORKERS="many"), 2, "POISE_WORKERS"),
         (poise("serve", "--port=0", "--decision-log", tmp_path / "file"), 1, "decision log"),
     ]:

@@ -33,13 +33,7 @@ def page():
 
 def test_an_episode_survives_shoves_and_reaches_500(page, front):
     spins = []
-    page.on(
-        "request",
-        lambda r: (
-            r.headers.get("x-request-id") == "page-live"
-            and spins.append(r.post_data_json["state"][3])
-        ),
-    )
+    page.on("request", lambda request: spins.append((request.post_data_json or {}).get("state")))
     page.goto(front.url)
     for key, step in (("ArrowRight", 50), ("ArrowLeft", 250)):
         page.locator("#return").evaluate(
@@ -49,6 +43,8 @@ def test_an_episode_survives_shoves_and_reaches_500(page, front):
         page.keyboard.press(key)
     expect(page.locator("#last-return")).not_to_have_text("–")  # noqa: RUF001
     assert page.inner_text("#last-return") == "500"
+    form = page.locator("#fields input").evaluate_all("(all) => all.map((e) => e.valueAsNumber)")
+    spins = [state[3] for state in spins if state not in (None, form)]
     jolts = np.abs(np.abs(np.diff(spins[:500])) - 0.29) > 0.08  # the cart's own push gives 0.29
     assert len(spins) >= 500 and jolts.sum() == 2
     assert not page.problems

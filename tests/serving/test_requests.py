@@ -129,6 +129,8 @@ def test_limits(server):
     assert read_answer(server.connect(too_long[:200])).status == 413  # without waiting for the rest
     assert server.post(iter([b" " * 2**20] * 4 + [b"[0,0,0,0]"])).status == 413
     assert server.post(b" " * (4 * 2**20 - 9) + b"[0,0,0,0]").status == 200
+    assert server.post(b" " * 2**22 + b"[0,0,0,0]", inference_header_content_length=1).status == 413
+    assert server.post(content_encoding="gzip").status == 415
     assert server.post("[" * 100_000).status == 400
     assert server.post("[" + "[]," * (2**22 // 3 - 9) + "[]]").status == 413
     assert len(server.post({"states": [STATE] * 10_000}).json["actions"]) == 10_000

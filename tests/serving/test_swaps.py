@@ -84,7 +84,13 @@ def test_a_config_maps_symlinks(tmp_path, versions):
 
 
 @pytest.mark.parametrize(
-    "other", [{"states": spaces.Box(0, 1, (5,))}, {"actions": 3}, {"masked": True}]
+    "other",
+    [
+        {"states": spaces.Box(0, 1, (5,))},
+        {"actions": 3},
+        {"masked": True},
+        {"features": [f"state[{i}]" for i in (1, 0, 2, 3)]},
+    ],
 )
 def test_a_policy_that_would_break_callers_is_refused(path, versions, settle, other):
     following = Registry(path, None, None)
@@ -104,6 +110,16 @@ def test_policies_come_and_go_but_the_default_stays(path, versions, settle):
     path.unlink()
     assert settle(following) == ["policy"]
     assert served(following) == {"policy": versions[0].version}
+
+
+def test_weights_that_come_late_are_picked_up(tmp_path, settle, monkeypatch):
+    monkeypatch.setattr(registry, "RETRY_SECONDS", 0)
+    following = Registry(path := foreign(tmp_path / "p.onnx"), None, None)
+    foreign(path, save_as_external_data=True, location="w").with_name("w").rename(tmp_path / "late")
+    assert settle(following) + settle(following) == ["p"]
+    (tmp_path / "late").rename(tmp_path / "w")
+    following.refresh()
+    assert served(following) == {"p": Policy.load(path).version}
 
 
 def test_a_worker_that_missed_a_good_file_learns_of_it(tmp_path, path, versions, settle):

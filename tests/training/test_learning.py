@@ -125,7 +125,8 @@ def test_a_slow_environment_is_stepped_in_other_processes(tmp_path):
     class Slow(toys.Treadmill):
         def step(self, action):
             (tmp_path / f"{os.getpid()}.pid").touch()
-            return super().step(action)
+            state, _, *rest = super().step(action)
+            return state, np.random.random(1), *rest
 
     train(
         partial(Slow, pause=0.001),
@@ -133,10 +134,13 @@ def test_a_slow_environment_is_stepped_in_other_processes(tmp_path):
         **QUICK | {"steps": 200, "envs": 4, "final_episodes": 2},
     )
     assert len(list(tmp_path.glob("*.pid"))) > 4
+    returns = np.loadtxt(tmp_path / "episodes.csv", delimiter=",", skiprows=1)[:, 2]
+    assert len(set(returns)) == len(returns)  # though they come from the global generator
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("state", "nan"), ("reward", "nan"), ("exception", "broke")]
+    ("fault", "words"),
+    [("state", "nan"), ("reward", "nan"), ("exception", r"broke \(toys.py, line \d+\)")],
 )
 def test_a_failing_environment_names_the_step_and_the_checkpoint_stays(tmp_path, fault, words):
     settings = QUICK | {"envs": 1, "checkpoint_every": 200, "eval_every": 10**6}

@@ -66,6 +66,16 @@ def test_resuming_gives_the_same_weights(tmp_path, env, settings):
     assert resumed.version == alone.version
 
 
+def test_resuming_never_loses_the_best_policy(tmp_path):
+    with pytest.raises(Interrupted) as first:
+        train(toys.Cue, tmp_path, callback=raising(KeyboardInterrupt, 1200), **SMALL)
+    with pytest.raises(Interrupted) as second:
+        train(
+            toys.Cue, tmp_path, resume=True, progress=False, callback=raising(KeyboardInterrupt, 0)
+        )
+    assert second.value.result.version == first.value.result.version
+
+
 def test_more_steps_train_on_with_the_same_schedules(tmp_path):
     train(toys.Cue, tmp_path, **SMALL)
     seen = []
@@ -100,6 +110,7 @@ def test_starting_from_a_checkpoint_keeps_weights_and_scaling(tmp_path):
         progress=False,
     )
     assert result.mean_return == 8
+    assert Policy.load(tmp_path / "new").metadata.settings["warmup"] == 4  # fitted anew
     for name in ("layers.0.scale", "layers.3.unit"):
         assert torch.equal(weights(tmp_path / "old")[name], weights(tmp_path / "new")[name])
 

@@ -63,7 +63,7 @@ def test_every_preset_is_valid_and_changes_something(name):
 def test_a_users_own_folder(tmp_path):
     folder = tmp_path / "mes données"
     (folder / "training").mkdir(parents=True)
-    (folder / "training/__init__.py").write_text("from toys import Cue")
+    (folder / "training/__init__.py").write_text("from toys import Cue; print('noise')")
     ended = poise(
         "train",
         "training:Cue",

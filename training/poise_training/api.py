@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from poise.confidence import margin
 from poise.environments import Env, Recipe
 from poise.errors import UsageError
 from poise.files import read_toml
@@ -52,27 +51,30 @@ def train(
         chosen["env"] = env if isinstance(env, str) else None
     watchers = [callback] if callback else []
 
+    if resume and start_from:
+        raise UsageError("--resume goes on with a run and --from starts a new one; choose one")
     if resume:
+        chosen = presets.merge(presets.load(preset or "none"), chosen)
         place = Path(out) if out else folder.latest_folder(chosen.get("env", Settings().env))
         if not (place / "checkpoint.pt").exists():
             raise UsageError(f"there is no run to resume in {place}; check --out, or drop --resume")
         with folder.claiming(place, resume=True):
             return _resumed(place, env, chosen).complete(started, watchers, progress)
 
-    saved = checkpoint.load(Path(start_from))["policy"] if start_from else None
-    earlier = Metadata.from_json(saved["metadata"]) if saved else None
-    wanted = presets.resolve(chosen, preset, earlier.settings if earlier else None)
+    saved = checkpoint.load(Path(start_from)) if start_from else None
+    earlier = Metadata.from_json(saved["policy"]["metadata"]) if saved else None
+    to_refit = dict.fromkeys(saved["run"]["outset"]["fitted"]) if saved else {}
+    wanted = presets.resolve(chosen, preset, earlier.settings | to_refit if earlier else None)
     problem = probe(env, wanted)
-    random = fitting.random_score(problem, wanted)
-    fitted = fitting.fit(wanted, problem, random)
+    fitted, outset = fitting.fit(wanted, problem)
     if earlier:
         _check_same_problem(earlier, problem, fitted)
     place = Path(out) if out else folder.new_folder(fitted.env)
     with folder.claiming(place, resume=False):
         (place / "replay.bin").unlink(missing_ok=True)
-        run = Run(problem, fitted, {"mean": random.mean, "margin": margin(random.returns)}, place)
+        run = Run(problem, fitted, outset, place)
         if saved:
-            run.trainer.start_from(saved["weights"])
+            run.trainer.start_from(saved["policy"]["weights"])
         return run.complete(started, watchers, progress)
 
 
@@ -99,8 +101,8 @@ def _resumed(place: Path, env: Maker | None, chosen: dict[str, Any]) -> Run:
 
     problem = probe(env, settings)
     _check_same_problem(Metadata.from_json(saved["policy"]["metadata"]), problem, settings)
-    run = Run(problem, settings, saved["run"]["random"], place)
-    run.trainer.set_state(saved["run"]["trainer"])
+    run = Run(problem, settings, saved["run"]["outset"], place)
+    run.restore(saved)
     if (settings.steps, settings.goal) != (before.steps, before.goal):
         run.trainer.judge.confirmed = False
     return run

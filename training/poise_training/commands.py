@@ -43,8 +43,6 @@ def train(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """
     with needing_extra("train", "training"):
         from poise_training import Interrupted, api
-    if given["resume"] and given["start_from"]:
-        raise UsageError("--resume goes on with a run and --from starts a new one; choose one")
     try:
         result = api.train(**_arguments(assignments, given))
         status = MISSED if result.goal_met is False else 0

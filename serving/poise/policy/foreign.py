@@ -12,6 +12,7 @@ from poise.policy.spaces import Array, build_space
 
 Network = Callable[[Array], Array]
 
+_WHOLE_LIMIT = 2**24 - 1  # states pass through float32
 _DTYPES = {
     "tensor(float)": "float32",
     "tensor(double)": "float64",
@@ -24,9 +25,12 @@ def adopt(session: onnxruntime.InferenceSession, output: str | None) -> tuple[Me
     tensor, output = _only_input(session), _chosen_output(session, output)
     dtype, (batch, shape) = _DTYPES[tensor.type], _split_shape(tensor)
     low, high = {"uint8": (0, 255), "bool": (0, 1)}.get(dtype, (None, None))
+    least, most = (0, high) if high else (-_WHOLE_LIMIT, _WHOLE_LIMIT)
     box = {"type": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}
 
     def run(states: Array) -> Array:
+        if np.dtype(dtype).kind in "iu" and not least <= states.min() <= states.max() <= most:
+            raise RequestError(f"a state's numbers must be from {least} to {most}", "bad_state")
         try:
             result: Array = session.run([output], {tensor.name: states.astype(dtype)})[0]
         except Exception as error:  # onnxruntime's errors share no narrower base

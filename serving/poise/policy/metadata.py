@@ -34,6 +34,21 @@ class Metadata:
     seed: int | None = None
     evaluation: dict[str, Any] | None = None
 
+    def clash(self, other: "Metadata") -> str | None:
+        """Why the same numbers would mean something else to the other policy, if they would."""
+        for name in ("features", "actions"):
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if ours != theirs and sorted(ours) == sorted(theirs):
+                return f"its {name} are in another order"
+        if self.env and other.env:
+            ours, theirs = (
+                [wrapper for wrapper in env["wrappers"] if wrapper["name"] != "TimeLimit"]
+                for env in (self.env, other.env)
+            )
+            if ours != theirs:
+                return "it was trained behind other wrappers"
+        return None
+
     def to_json(self) -> str:
         return orjson.dumps(asdict(self)).decode()
 

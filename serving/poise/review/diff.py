@@ -3,8 +3,10 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import orjson
@@ -13,7 +15,6 @@ from poise.errors import PoiseError, RequestError
 from poise.files import open_text
 from poise.policy import Policy
 from poise.policy.spaces import Json
-from poise.service.monitoring.decision_log import MADE_UP
 
 _CHARACTERS_AT_ONCE = 1 << 20
 
@@ -29,12 +30,15 @@ class Diff:
 
     def read(self, log: Path) -> "Diff":
         names: set[str] = set()
-        for file in sorted(log.glob("*.jsonl")) if log.is_dir() else [log]:
-            for entries in self._entries(file):
+        with ExitStack() as stack:
+            # All are opened first, as a live log rotates.
+            paths = sorted(log.glob("*.jsonl"), reverse=True) if log.is_dir() else [log]
+            files = [stack.enter_context(open_text(path)) for path in paths]
+            for entries in chain.from_iterable(map(self._entries, files)):
                 names |= {entry.get("policy") for entry in entries} - {None}  # type: ignore[arg-type]
                 if self._name is None and len(names) > 1:
                     raise PoiseError(f"the log has {', '.join(sorted(names))}; choose with --name")
-                self._compare([e for e in entries if self._name in (None, e.get("policy"))], file)
+                self._compare([e for e in entries if self._name in (None, e.get("policy"))])
         if not self._decisions:
             others = f" by {self._name}, only by {', '.join(sorted(names))}" if names else ""
             raise PoiseError(f"{log} holds no decisions{others}")
@@ -74,17 +78,13 @@ class Diff:
             lines.append(f"{gain:10.4g}  {change:8} {where[:120]}")
         return "\n".join(lines)
 
-    def _entries(self, file: Path) -> Iterator[list[Json]]:
-        with open_text(file) as text:
-            while lines := text.readlines(_CHARACTERS_AT_ONCE):
-                parsed = [_parse(line) for line in lines if not line.isspace()]
-                entries = [
-                    entry for entry in parsed if entry and entry.get("request_id") != MADE_UP
-                ]
-                self._unreadable += parsed.count(None)
-                yield entries
+    def _entries(self, file: TextIO) -> Iterator[list[Json]]:
+        while lines := file.readlines(_CHARACTERS_AT_ONCE):
+            parsed = [_parse(line) for line in lines if not line.isspace()]
+            self._unreadable += parsed.count(None)
+            yield [entry for entry in parsed if entry]
 
-    def _compare(self, entries: list[Json], file: Path) -> None:
+    def _compare(self, entries: list[Json]) -> None:
         policy, masks = self._policy, [entry.get("action_mask") for entry in entries]
         try:
             allowed = None
@@ -93,7 +93,7 @@ class Diff:
                 allowed = policy.read_masks([mask or anything for mask in masks], "action_masks")
             made = policy.decide(policy.space.encode_batch([e["state"] for e in entries]), allowed)
         except RequestError as error:
-            raise PoiseError(f"the policy cannot take what is logged in {file}: {error}") from None
+            raise PoiseError(f"the policy cannot take what is logged: {error}") from None
 
         first, changed = (policy.metadata.action_space or {}).get("start", 0), []
         q_values: Any = [] if made.q_values is None else made.q_values
@@ -103,13 +103,11 @@ class Diff:
             old, new, gain = entries[i]["action"], made.actions[i], 0.0
             if len(q_values):
                 if not 0 <= old - first < len(q_values[i]):
-                    raise PoiseError(f"{file} has the action {old}, which the policy lacks")
+                    raise PoiseError(f"the log has the action {old}, which the policy lacks")
                 gain = float(q_values[i][new - first] - q_values[i][old - first])
             self._changes[old, new] += 1
             changed.append((gain, new, i))
-        leaders = [
-            entries[i] | {"new_action": new, "gain": gain} for gain, new, i in sorted(changed)
-        ]
+        leaders = [entries[i] | {"new_action": new, "gain": gain} for gain, new, i in changed]
         distinct = {orjson.dumps(entry["state"]): entry for entry in leaders + self._largest}
         self._largest = heapq.nlargest(self._keep, distinct.values(), lambda entry: entry["gain"])
         self._decisions += len(entries)

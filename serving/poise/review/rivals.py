@@ -14,6 +14,7 @@ from poise.environments import Env, describe_actions, import_user_module
 from poise.episodes import Act, Played
 from poise.errors import PoiseError, UsageError
 from poise.policy import Policy
+from poise.policy.metadata import Metadata
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,16 @@ class Comparison:
     ours: Played
     theirs: Played
 
+    @property
+    def is_lost(self) -> bool:
+        bounds = interval(self.ours.returns - self.theirs.returns)
+        return bounds is not None and bounds[1] < 0
+
     def figures(self) -> dict[str, Any]:
         gains = self.ours.returns - self.theirs.returns
         bounds, verdict = interval(gains), "not clearly different"
-        if bounds and (bounds[0] > 0 or bounds[1] < 0):
-            verdict = "clearly better" if bounds[0] > 0 else "clearly worse"
+        if self.is_lost or (bounds and bounds[0] > 0):
+            verdict = "clearly worse" if self.is_lost else "clearly better"
         return self.ours.figures() | {
             "rival": self.theirs.figures(),
             "difference": float(gains.mean()),
@@ -43,19 +49,30 @@ class Comparison:
 
 
 @contextmanager
-def rival(name: str, env: Env, seed: int, api_key: str | None) -> Iterator[Act]:
+def rival(
+    name: str, env: Env, ours: Metadata, seed: int, api_key: str | None, onnx_output: str | None
+) -> Iterator[Act]:
     """`random`, a service's URL, a policy file, or `module:function`."""
     actions = describe_actions(env.action_space)
     choices = range(actions["start"], actions["start"] + actions["n"])
+
+    def check_fair(theirs: Metadata) -> None:
+        if problem := ours.clash(theirs):
+            raise PoiseError(
+                f"the rival cannot play these episodes: {problem}; evaluate each alone"
+            )
+
     if name == "random":
         yield random_rule(choices, seed)
     elif "://" in name:
         with Client(name, api_key) as client:
+            check_fair(Metadata.from_fields(client.describe()))
             yield _checked(client.act, name, choices)
     elif ":" in name and not Path(name).exists():
         yield _checked(_import_rule(name), name, choices)
     else:
-        yield _checked(Policy.load(name).act, name, choices)
+        check_fair((policy := Policy.load(name, onnx_output)).metadata)
+        yield _checked(policy.act, name, choices)
 
 
 def random_rule(choices: range, seed: int) -> Act:
@@ -71,7 +88,7 @@ def random_rule(choices: range, seed: int) -> Act:
 def _import_rule(name: str) -> Any:
     module, _, function = name.partition(":")
     try:
-        return getattr(import_user_module(module.removesuffix(".py")), function)
+        return getattr(import_user_module(module), function)
     except Exception as error:
         raise UsageError(
             f"cannot import the rival {name}: {error}; a rival is a policy file, a URL such as "

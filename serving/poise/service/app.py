@@ -66,10 +66,7 @@ def _refuse(service: Service, failure: HTTPException) -> flask.Response:
         case _:
             error = RequestError(str(failure.description))
 
-    def refuse(service: Service, request: Request) -> Reply:
-        raise error
-
-    reply = service.answer(Route("other", "GET", (), refuse), Request("GET", headers, b"", {}))
+    reply = service.refuse(error, headers, public=False)
     reply.headers += (("allow", allowed),) if allowed else ()
     return _response(reply)
 

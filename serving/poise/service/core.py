@@ -15,8 +15,16 @@ import orjson
 from poise.errors import RequestError, did_you_mean
 from poise.policy import Decisions, Policy
 from poise.policy.spaces import shown
-from poise.service.messages import TENSOR_HEADER, Reply, Request, Route, error_reply, read_json
-from poise.service.monitoring.decision_log import MADE_UP, DecisionLog
+from poise.service.messages import (
+    TENSOR_HEADER,
+    Reply,
+    Request,
+    Route,
+    error_reply,
+    read_json,
+    too_large,
+)
+from poise.service.monitoring.decision_log import DecisionLog
 from poise.service.monitoring.familiarity import Familiarity
 from poise.service.monitoring.metrics import Metrics
 from poise.service.options import Options
@@ -25,6 +33,7 @@ from poise.service.registry import Registry
 log = logging.getLogger("poise")
 
 _LOOK_EVERY_SECONDS = 0.2
+_FROM_THE_PAGE = "poise-page"  # the request id of its made-up states
 _PREFLIGHT = (
     ("access-control-allow-methods", "GET, POST"),
     ("access-control-allow-headers", f"authorization, content-type, x-request-id, {TENSOR_HEADER}"),
@@ -104,6 +113,16 @@ class Service:
             log.info("answered", extra=about | request.args | {"request_id": request.id})
         return reply
 
+    def refuse(self, error: RequestError, headers: dict[str, str], public: bool = True) -> Reply:
+        """For a request that reached no handler."""
+
+        def fail(service: Service, request: Request) -> Reply:
+            raise error
+
+        return self.answer(
+            Route("other", "GET", (), fail, public=public), Request("GET", headers, b"", {})
+        )
+
     def check_key(self, headers: dict[str, str]) -> None:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         right = hmac.compare_digest(token.strip().encode("latin-1"), self.key or b"")
@@ -131,8 +150,13 @@ class Service:
             raise RequestError(f"only version {version} of {name} is served", "not_found")
         return served
 
-    def read_json(self, served: Served, body: bytes) -> Any:
-        """A body of tiny lists takes many times its size to parse, so count them first."""
+    def read_json(self, served: Served, request: Request, length: int | None = None) -> Any:
+        """The body, or its first `length` bytes."""
+        if len(body := request.body[:length]) > self.options.max_json_bytes:
+            raise too_large(self.options.max_json_bytes)
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise RequestError("send the body without compression", "unsupported_encoding")
+        # A body of tiny lists takes many times its size to parse, so count them first.
         if len(body) > 1 << 17:
             for_each_state = _containers(served.example.encode()) + 1
             self.check_batch((_containers(body) - 100) // for_each_state)
@@ -146,12 +170,13 @@ class Service:
         self, served: Served, request: Request, made: Decisions, states: Sequence[Any] | None
     ) -> list[str]:
         """Account for decisions, and give the features that were unfamiliar in them."""
+        unfamiliar = served.familiarity.check(made.states)
+        if request.id == _FROM_THE_PAGE:
+            return [*unfamiliar]
         if self._decision_log:
             self._decision_log.add(request.id, served.name, served.policy, made, states)
-        if request.id == MADE_UP:
-            return []
         self.metrics.count_actions(served.name, made.actions)
-        unfamiliar = served.familiarity.observe(made.states)
+        served.familiarity.remember(made.states)
         for feature, count in unfamiliar.items():
             self.metrics.unfamiliar.labels(served.name, feature).inc(count)
         return [*unfamiliar]

@@ -1,13 +1,14 @@
 """The service's options. Each is a flag of `poise serve`, and a `POISE_*` variable."""
 
 import os
+import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import click
 
-from poise.errors import UsageError
+from poise.errors import UsageError, did_you_mean
 
 MIB = 1 << 20
 _COUNT, _PATH = click.IntRange(1), click.Path(path_type=Path)
@@ -40,11 +41,22 @@ class Options:
 
     @classmethod
     def from_environment(cls, **chosen: Any) -> "Options":
+        command = click.Command(None, params=parameters())
+        known = {str(parameter.name): parameter for parameter in command.params}
         try:
-            values = click.Command(None, params=parameters()).make_context("poise", []).params
+            values = (context := command.make_context("poise", [])).params
+            for name, value in chosen.items():
+                if name not in known:
+                    raise UsageError(f"there is no option {name!r}{did_you_mean(name, known)}")
+                listed = [value] if known[name].multiple and isinstance(value, str) else value
+                values[name] = known[name].type_cast_value(context, listed)
         except click.ClickException as error:
             raise UsageError(error.format_message()) from None
-        return cls(**values | chosen)
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        if self.policy is None and os.environ.get("POISE_POLICY") == "":
+            raise UsageError("POISE_POLICY is empty; name a policy, or unset it")
 
     @property
     def key(self) -> bytes | None:
@@ -57,7 +69,9 @@ class Options:
     @property
     def origins(self) -> set[str]:
         listed = " ".join(self.allow_origin).replace(",", " ").lower().split()
-        if wrong := [origin for origin in listed if origin != "*" and "://" not in origin]:
+        if wrong := [
+            origin for origin in listed if not re.fullmatch(r"\*|[\w+.-]+://[^/]+/?", origin)
+        ]:
             raise UsageError(f"an origin looks like https://example.com, got {wrong[0]!r}")
         return {origin.rstrip("/") for origin in listed}
 

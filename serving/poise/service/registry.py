@@ -2,6 +2,7 @@
 
 import logging
 import marshal
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,13 +21,14 @@ log = logging.getLogger("poise")
 
 # Another tool's file has no checksum, so only stillness shows that it is whole.
 SETTLING_SECONDS = 1.0
+RETRY_SECONDS = 3.0  # weights in another file may come late
 
 
 @dataclass
 class _Sighting:
     stamp: list[tuple[int, ...]]
-    since: float
-    settled: bool = False
+    due: float  # when to look at it again, if it does not change
+    problem: str | None = None
 
 
 class Registry:
@@ -61,29 +63,32 @@ class Registry:
             paths, seen = files.get(name, []), self._sightings.get(name)
             stamp = self._stamp(name, paths)
             if seen is None or seen.stamp != stamp:
-                self._sightings[name] = _Sighting(stamp, now)
+                self._sightings[name] = _Sighting(stamp, now + SETTLING_SECONDS)
                 with suppress(PolicyError, RequestError):
                     if is_ours((file := ModelFile.read(_only(paths))).content):
                         self._swap(name, file)
-            elif not seen.settled and now - seen.since >= SETTLING_SECONDS:
-                seen.settled = True
-                refused += [] if self._settle(name, paths) else [name]
+            elif now >= seen.due:
+                problem = self._settle(name, paths)
+                if problem and problem != seen.problem:
+                    refused.append(name)
+                    about = {"policy": name, "reason": problem}
+                    log.error("refused a policy file; the last good one stays", extra=about)
+                seen.due, seen.problem = now + RETRY_SECONDS if problem else math.inf, problem
         return refused
 
-    def _settle(self, name: str, paths: list[Path]) -> bool:
+    def _settle(self, name: str, paths: list[Path]) -> str | None:
+        """Gives the reason, if the file is refused."""
         if not paths and (name != self.default or name not in self.policies):
             self._retire(name)
-            return True
+            return None
         try:
             self._swap(name, ModelFile.read(_only(paths)))
         except (PolicyError, RequestError) as error:
             if kept := self._last_good(name):
                 self.policies[name] = kept
             self.refused.add(name)
-            about = {"policy": name, "reason": str(error), "version": kept and kept.version}
-            log.error("refused a policy file; the last good one stays", extra=about)
-            return False
-        return True
+            return str(error)
+        return None
 
     def _swap(self, name: str, file: ModelFile) -> None:
         old = self.policies.get(name)
@@ -119,7 +124,7 @@ class Registry:
         weights = self.policies[name].file.weights if name in self.policies else {}
         beside = [file for path in paths for file in map(path.with_name, weights)]
         stamp: list[tuple[int, ...]] = []
-        for path in [*paths, *beside, *(path.with_name(f"{path.name}.data") for path in paths)]:
+        for path in paths + beside:
             with suppress(OSError):
                 stat = path.stat()
                 stamp.append((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
@@ -152,13 +157,12 @@ def _only(paths: list[Path]) -> Path:
 
 
 def _check_fits(old: Policy, new: Policy) -> None:
-    """Requests that the old policy answers must go on working."""
-    if (old.space.layout, old.metadata.action_space) != (
-        new.space.layout,
-        new.metadata.action_space,
-    ):
-        raise PolicyError("its state or action space differs; restart, or give it another name")
-    if new.metadata.masked and not old.metadata.masked:
-        raise PolicyError(
-            "it needs masks and the old one did not; restart, or give it another name"
-        )
+    """Requests that the old policy answers must go on working, and mean the same."""
+    before, after = old.metadata, new.metadata
+    problem = before.clash(after)
+    if (old.space.layout, before.action_space) != (new.space.layout, after.action_space):
+        problem = "its state or action space differs"
+    elif after.masked and not before.masked:
+        problem = "it needs masks and the old one did not"
+    if problem:
+        raise PolicyError(f"{problem}; restart, or give it another name")

@@ -106,6 +106,6 @@ def _(layer: Pixels, graph: Graph, flowing: str) -> str:
 @_write.register
 def _(layer: Head, graph: Graph, flowing: str) -> str:
     """The mean over quantiles, the dueling mix and the reward unit are linear: one matrix."""
-    fold = (layer.mix.double() * layer.unit / layer.quantiles).repeat(layer.quantiles, 1).T
-    weight, bias = fold @ layer.linear.weight.double(), fold @ layer.linear.bias.double()
-    return graph.add("Gemm", flowing, weight.float(), bias.float(), transB=1)
+    rows = torch.cat([layer.linear.weight.T, layer.linear.bias[None]]).double()
+    folded = (layer.mix(rows).mean(1) * layer.unit).float()
+    return graph.add("Gemm", flowing, folded[:-1], folded[-1])

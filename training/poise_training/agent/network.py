@@ -81,24 +81,25 @@ class Pixels(nn.Module):
 
 
 class Head(nn.Module):
-    """With `dueling`, a value and advantages, which a constant matrix mixes into Q-values."""
+    """With `dueling`, each quantile has one more output: the state's value."""
 
-    mix: Tensor
     unit: Tensor
 
     def __init__(self, width: int, actions: int, quantiles: int, dueling: bool) -> None:
         super().__init__()
-        self.quantiles, self.dueling = quantiles, dueling
-        mix = torch.eye(actions)
-        if dueling:
-            mix = torch.cat([mix - 1 / actions, torch.ones(1, actions)])
-        self.linear = nn.Linear(width, quantiles * len(mix))
-        self.register_buffer("mix", mix, persistent=False)
+        self.quantiles, self.dueling, self.actions = quantiles, dueling, actions
+        self.linear = nn.Linear(width, quantiles * (actions + dueling))
         self.register_buffer("unit", torch.tensor(1.0))  # the reward that an output of 1 stands for
 
     def forward(self, hidden: Tensor) -> Tensor:
-        outputs = self.linear.forward(hidden).view(len(hidden), self.quantiles, -1)
-        return outputs @ self.mix if self.dueling else outputs
+        return self.mix(self.linear.forward(hidden))
+
+    def mix(self, outputs: Tensor) -> Tensor:
+        outputs = outputs.view(len(outputs), self.quantiles, -1)
+        if not self.dueling:
+            return outputs
+        advantages, value = outputs.split_with_sizes([self.actions, 1], 2)
+        return advantages + (value - advantages.mean(2, keepdim=True))
 
 
 class Network(nn.Module):

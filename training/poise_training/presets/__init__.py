@@ -23,9 +23,9 @@ def resolve(
     if earlier and earlier["env"] == env and preset is None:
         base = dict(earlier)
     elif preset is None:
-        base = _load(_preset_for(env))
+        base = load(_preset_for(env))
     else:
-        base = _load(preset)
+        base = load(preset)
     if preset is None and any(base.get(k, {}) != chosen[k] for k in _changes_to_env(chosen)):
         # What a good return is holds only for the environment as it was.
         base |= {"goal": None, "best_reward": None}
@@ -55,7 +55,7 @@ def _preset_for(env: Any) -> str:
     return name if name in PRESETS else next(families, "none")
 
 
-def _load(name: str) -> dict[str, Any]:
+def load(name: str) -> dict[str, Any]:
     if name == "none":
         return {}
     if name not in PRESETS:

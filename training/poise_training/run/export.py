@@ -18,7 +18,7 @@ from poise_training.agent.network import Network
 from poise_training.settings import Settings
 from poise_training.world.collector import Values
 
-_TOLERANCE = 1e-5  # of the largest Q-value
+_TOLERANCE = 1e-5  # of the largest Q-value, unless all are so near 0 that rounding is larger
 
 
 class Exporter:
@@ -38,7 +38,8 @@ class Exporter:
         model = self._model(weights)
         helper.set_model_props(model, {METADATA_KEY: metadata.to_json()})
         policy = Policy(ModelFile(seal(model.SerializeToString()), {}))
-        check_parity(policy, self.network.q_values(torch.from_numpy(states)).numpy(), states)
+        expected = self.network.q_values(torch.from_numpy(states)).numpy()
+        check_parity(policy, expected, states, self.network.unit.item())
         with replacing(path) as file:
             file.write(policy.file.content)
         return policy
@@ -59,10 +60,10 @@ def export(saved: dict[str, Any], path: Path) -> Policy:
     return exporter.write(saved["weights"], metadata, saved["states"].numpy(), path)
 
 
-def check_parity(policy: Policy, expected: Array, states: Array) -> None:
+def check_parity(policy: Policy, expected: Array, states: Array, unit: float = 0) -> None:
     """Equal Q-values give the same action, but for ties."""
     everything = np.ones(expected.shape, bool)
-    allowed = _TOLERANCE * np.abs(expected).max()
+    allowed = _TOLERANCE * max(np.abs(expected).max(), unit / 10)
     for count in (1, len(states)):
         q_values = policy.decide(states[:count], everything[:count]).q_values
         if not (gap := np.abs(q_values - expected[:count]).max()) <= allowed:

@@ -13,8 +13,12 @@ from poise.errors import UsageError
 _FILES = ("checkpoint.pt", "policy.onnx", "config.toml", "episodes.csv", "training.png")
 
 
+def name_for(env: str | None) -> str:
+    return re.sub(r"[^\w.-]+", "-", (env or "custom").rpartition(":")[2])
+
+
 def default_folders(env: str | None) -> Iterator[Path]:
-    name = re.sub(r"[^\w.-]+", "-", (env or "custom").rpartition(":")[2])
+    name = name_for(env)
     return (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
 
 

@@ -61,6 +61,9 @@ class Judge(Stateful):
         self.due = steps + (settings.eval_every or max(self.every, spent))
         return score.mean
 
+    def best_mean(self) -> float:
+        return self.finalists[0]["mean"] if self.finalists else -math.inf
+
     def best_so_far(self, steps: int) -> Choice:
         if self.confirmed or not self.finalists:
             return Choice(self.learner.weights(), steps, None)

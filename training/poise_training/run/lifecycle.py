@@ -21,17 +21,23 @@ from poise_training.run.judge import Choice
 from poise_training.run.loop import Trainer
 from poise_training.run.result import Interrupted, Result
 from poise_training.settings import Settings, to_toml
+from poise_training.world.evaluator import Score
 from poise_training.world.problem import Problem
 
 
 class Run:
     def __init__(
-        self, problem: Problem, settings: Settings, random: dict[str, float], folder: Path
+        self, problem: Problem, settings: Settings, outset: dict[str, Any], folder: Path
     ) -> None:
-        """`random` is a random policy's mean return, and the margin of that."""
-        self.settings, self.random, self.folder = settings, random, folder
+        """`outset` is what `fitting.fit` found before the run began."""
+        self.settings, self.outset, self.folder = settings, outset, folder
         self.trainer = Trainer(problem, settings, _device(problem, settings), folder / "replay.bin")
         self._checkpoint = folder / "checkpoint.pt"
+        self._policy: dict[str, Any] = {"merit": -math.inf}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.trainer.set_state(saved["run"]["trainer"])
+        self._policy = saved["policy"]
 
     def complete(self, started: float, watchers: list[report.Watcher], bar: bool) -> Result:
         trainer, self._clock = self.trainer, started
@@ -54,31 +60,35 @@ class Run:
                 choice = trainer.judge.conclude(trainer.collector.steps)
                 self._save(choice)
             except KeyboardInterrupt:
-                raise Interrupted(self._publish(self._keep_best())) from None
-            return self._publish(choice)
+                self._keep_best()
+                raise Interrupted(self._publish(None)) from None
+            return self._publish(choice.score)
 
     def _save(self, choice: Choice | None = None) -> None:
         self._count_time()
-        run = {"settings": self.settings.model_dump(), "random": self.random}
+        run = {"settings": self.settings.model_dump(), "outset": self.outset}
         self._write(choice, run | {"trainer": self.trainer.get_state()})
 
-    def _keep_best(self) -> Choice:
+    def _keep_best(self) -> None:
         """Ctrl-C comes in the middle of a step, so the run's part stays as it was last saved."""
         self._count_time()
-        return self._write(None, checkpoint.load(self._checkpoint)["run"])
+        self._write(None, checkpoint.load(self._checkpoint)["run"])
 
-    def _write(self, choice: Choice | None, run: dict[str, Any]) -> Choice:
-        choice = choice or self.trainer.judge.best_so_far(self.trainer.collector.steps)
-        self._policy = checkpoint.policy_part(self.trainer, choice, self.random["mean"])
+    def _write(self, choice: Choice | None, run: dict[str, Any]) -> None:
+        """A resumed run may be behind the policy that was saved, which stays until it is beaten."""
+        judge, kept = self.trainer.judge, self._policy["merit"]
+        if choice or judge.best_mean() > kept or kept == -math.inf:
+            choice = choice or judge.best_so_far(self.trainer.collector.steps)
+            part = checkpoint.policy_part(self.trainer, choice, self.outset["random"]["mean"])
+            self._policy = part | {"merit": judge.best_mean()}
         checkpoint.save(self._checkpoint, self._policy, run)
-        return choice
 
     def _count_time(self) -> None:
         before, self._clock = self._clock, time.perf_counter()
         self.trainer.seconds += self._clock - before
 
-    def _publish(self, choice: Choice) -> Result:
-        trainer, score, goal, random = self.trainer, choice.score, self.settings.goal, self.random
+    def _publish(self, score: Score | None) -> Result:
+        trainer, goal, random = self.trainer, self.settings.goal, self.outset["random"]
         policy = export(self._policy, self.folder / "policy.onnx")
         report.write_episodes(trainer.history, self.folder / "episodes.csv")
         title = self.settings.env or "Training"
@@ -91,6 +101,7 @@ class Run:
             policy=self.folder / "policy.onnx",
             version=policy.version,
             steps=trainer.collector.steps,
+            updates=trainer.learner.updates,
             learning_seconds=trainer.seconds,
             mean_return=score.mean if score else None,
             interval=interval(score.returns) if score else None,

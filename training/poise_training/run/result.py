@@ -11,6 +11,7 @@ class Result:
     policy: Path
     version: str
     steps: int
+    updates: int
     learning_seconds: float  # with every evaluation, and without imports, export and plot
     mean_return: float | None  # None after Ctrl-C, which does not wait for a score
     interval: list[float] | None
@@ -28,6 +29,11 @@ class Result:
         ]
         if self.mean_return is None:
             return f"{lines[0]}\nInterrupted. That is the best policy so far; --resume trains on."
+        if not self.updates:
+            lines.append(
+                "Nothing was learnt: no reward was seen, or the warm-up never ended. "
+                "Try more --steps, and --set explore_hold=50."
+            )
         score = in_words(self.mean_return, self.interval)
         lines.append(f"Mean return over {self.episodes:,} new episodes: {score}.")
         if self.cut_short:

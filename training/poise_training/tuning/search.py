@@ -3,7 +3,6 @@
 import hashlib
 import json
 import random
-import re
 import statistics
 import sys
 import threading
@@ -24,6 +23,7 @@ from poise.files import read_toml, replacing
 from poise.machine import cpu_count
 from poise_training import presets
 from poise_training.api import probe
+from poise_training.run.folder import name_for
 from poise_training.run.history import Progress
 from poise_training.settings import MACHINE, Settings, to_toml
 from poise_training.tuning import space, study, trial
@@ -65,9 +65,7 @@ def tune(
     base = presets.resolve(chosen, preset)
     searched = space.ranges(base, chosen, asked)
     probe(None, base)  # a wrong environment is one error, and not one for each trial
-    folder = out or Path(
-        "runs", "tune-" + re.sub(r"[^\w.-]+", "-", str(base.env).rpartition(":")[2])
-    )
+    folder = out or Path("runs", f"tune-{name_for(base.env)}")
     folder.mkdir(parents=True, exist_ok=True)
     return _Search(base, searched, storage, folder, jobs or cpu_count()).run(trials)
 
@@ -84,12 +82,15 @@ class _Search:
         self.stop = threading.Event()
 
     def run(self, count: int) -> Found:
+        if done := len(study.counted(self.study)):
+            sys.stderr.write(f"The study {self.name} already has {done} trials.\n")
         self._in_parallel([partial(self._search, count)] * self.jobs)
         trials = study.counted(self.study)
         complete = sorted(
             (t for t in trials if t.state.name == "COMPLETE"), key=lambda t: -t.values[0]
         )
         if not complete:
+            study.forgive(self.study)
             raise PoiseError(f"every trial failed; the last: {trials[-1].user_attrs.get('error')}")
 
         leaders: list[dict[str, Any]] = [
@@ -111,7 +112,7 @@ class _Search:
 
     def _try(self, attempt: optuna.Trial) -> float:
         """The first trial is of the starting settings."""
-        drawn = space.draw(attempt, self.searched, self.base) if attempt.number else {}
+        drawn = space.draw(attempt, self.searched, self.base) if not study.is_first(attempt) else {}
         attempt.set_user_attr("drawn", drawn)
         label, reported, latest = f"Trial {attempt.number}", 0, None
 

@@ -53,7 +53,17 @@ def _open(name: str, url: str) -> optuna.Study:
 
 def counted(study: optuna.Study) -> list[FrozenTrial]:
     """A trial that was interrupted, or whose worker died, is made up for."""
-    return [t for t in study.trials if t.state != TrialState.FAIL or "error" in t.user_attrs]
+    since = study.trials[study.user_attrs.get("forgiven", 0) :]
+    return [t for t in since if t.state != TrialState.FAIL or "error" in t.user_attrs]
+
+
+def forgive(study: optuna.Study) -> None:
+    """Let the next search start afresh, once the user has mended what made every trial fail."""
+    study.set_user_attr("forgiven", len(study.trials))
+
+
+def is_first(trial: optuna.Trial) -> bool:
+    return bool(trial.number == trial.study.user_attrs.get("forgiven", 0))
 
 
 def work(study: optuna.Study, trials: int, objective: Callable[[optuna.Trial], float]) -> bool:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -50,13 +51,16 @@ def score(
                 raise Stopped from None
             raise TrialError(f"its process died, with status {process.exitcode}") from None
         finally:
+            process.terminate()  # so that it closes its environments
+            process.join(5)
             process.kill()
-            process.join()
 
 
 def _train(settings: dict[str, Any], place: str, parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end with the search, if that is killed
+    sys.stdout = sys.stderr  # an environment may print
     try:
         result = train(out=place, preset="none", progress=False, callback=parent.send, **settings)
     except Exception as error:

@@ -8,8 +8,9 @@ from poise.policy.spaces import Array
 from poise_training.replay import Replay
 from poise_training.settings import Settings
 from poise_training.state import Stateful
+from poise_training.world.encoded import blaming_env, env_failure
 from poise_training.world.envs import Envs, Purpose, Step, seed_for
-from poise_training.world.problem import Problem, blaming_env, env_failure
+from poise_training.world.problem import Problem
 
 Values = Callable[[Array], Array]  # from states to each action's value
 

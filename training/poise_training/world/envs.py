@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import random
 import signal
 import warnings
 from enum import IntEnum
@@ -13,7 +14,8 @@ import numpy as np
 
 from poise.errors import EnvError
 from poise.policy.spaces import FLOAT32_MAX, Array
-from poise_training.world.problem import IDLE, Encoded, Problem
+from poise_training.world.encoded import IDLE, Encoded
+from poise_training.world.problem import Problem
 
 
 class Purpose(IntEnum):
@@ -77,7 +79,16 @@ def _make(problem: Problem) -> Encoded:
     return Encoded(problem.recipe.make(), problem.masked)
 
 
+class _InWorker(Encoded):
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        """Forked workers would all draw the same numbers from the global generators."""
+        if (seed := arguments.get("seed")) is not None:
+            random.seed(seed)
+            np.random.seed(seed)
+        return super().reset(**arguments)
+
+
 def _make_in_worker(problem: Problem) -> Encoded:
     if multiprocessing.parent_process():  # Ctrl-C reaches every process; the parent acts on it
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-    return _make(problem)
+    return _InWorker(problem.recipe.make(), problem.masked)

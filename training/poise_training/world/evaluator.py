@@ -7,8 +7,9 @@ import numpy as np
 
 from poise.policy.spaces import Array
 from poise_training.world.collector import Values, best_allowed
+from poise_training.world.encoded import blaming_env
 from poise_training.world.envs import Envs, seed_for
-from poise_training.world.problem import Problem, blaming_env
+from poise_training.world.problem import Problem
 
 _WIDTH = 8  # episodes played side by side; a native vector environment plays many more
 

@@ -1,10 +1,9 @@
 """Try an environment once, and learn from it what the rest of training needs to know."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
 
 import gymnasium as gym
 import numpy as np
@@ -12,57 +11,16 @@ from gymnasium import wrappers
 
 from poise import environments
 from poise.environments import DEFAULT_EPISODE_LIMIT, Env, Recipe, layers, mask_reader
-from poise.errors import EnvError, RequestError
-from poise.policy.spaces import Array, Space, build_space
+from poise.errors import EnvError
+from poise.policy.spaces import Array, Space
 from poise_training.replay import Stack
 from poise_training.settings import Settings
-
-IDLE = -1  # an action that leaves the environment as it is
+from poise_training.world.encoded import Encoded, blaming_env
 
 _SLOW_STEP_SECONDS = 3e-4  # about three times the cost of asking another process for a step
+_MOST_WEIGHTS = 20_000_000
 _LEARNS_STATISTICS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
 _KEEPS_STATES = (wrappers.TimeLimit, gym.RewardWrapper, gym.ActionWrapper)
-
-
-class Encoded(gym.Wrapper[Any, Any, Any, Any]):
-    """The environment as the network sees it: checked input rows, masks, and actions from 0."""
-
-    def __init__(self, env: Env, masked: bool) -> None:
-        super().__init__(env)
-        self.space = build_space(environments.describe(env.observation_space))
-        actions = environments.describe_actions(env.action_space)
-        self._first_action, self._count = actions["start"], actions["n"]
-        self._read_mask = mask_reader(env) if masked else None
-        dtype: Any = self.space.input_dtype
-        rows = gym.spaces.Box(0, 1, self.space.input_shape, dtype)
-        masks = gym.spaces.Box(0, 1, (self._count,), np.bool_)  # type: ignore[arg-type]
-        self.observation_space = gym.spaces.Tuple([rows, masks]) if masked else rows
-        self.action_space = gym.spaces.Discrete(self._count)
-
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        state, info = self.env.reset(**arguments)
-        return self._encode(state, info, ended=False), {}
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if action == IDLE:
-            return self._last, 0.0, False, False, {}
-        state, reward, terminated, truncated, info = self.env.step(int(action) + self._first_action)
-        encoded = self._encode(state, info, terminated or truncated)
-        return encoded, float(reward), bool(terminated), bool(truncated), {}
-
-    def _encode(self, state: Any, info: dict[str, Any], ended: bool) -> Any:
-        self._last: Any = self.space.encode(state)[0]
-        if self._read_mask:
-            self._last = self._last, self._checked(self._read_mask(info), ended)
-        return self._last
-
-    def _checked(self, mask: Any, ended: bool) -> Array:
-        allowed = np.array(mask, bool)
-        if allowed.shape == (self._count,) and np.count_nonzero(allowed):
-            return allowed
-        if ended:
-            return np.ones(self._count, bool)
-        raise EnvError(f"its action mask must have {self._count} entries, one true; got {mask!r}")
 
 
 @dataclass(frozen=True)
@@ -79,68 +37,97 @@ class Problem:
     @classmethod
     def probe(cls, recipe: Recipe, settings: Settings) -> "Problem":
         with closing(recipe.make()) as env:
-            if learners := [
-                layer for layer in layers(env) if isinstance(layer, _LEARNS_STATISTICS)
-            ]:
-                raise EnvError(
-                    f"{type(learners[0]).__name__} learns statistics that a policy file cannot "
-                    "hold; remove it, as Poise scales states and rewards itself"
-                )
+            _check_usable(env, recipe)
             actions = environments.describe_actions(env.action_space)
             with blaming_env("in a trial before training"):
-                info = env.reset(seed=settings.seed)[1]
-                masked = settings.use_masks and mask_reader(env)(info) is not None
+                masked = _gives_masks(env, settings)
                 encoded = Encoded(env, masked)
-                started = time.perf_counter()
-                steps = _random_episode(encoded, settings.seed, 30)[0]
-                slow = (time.perf_counter() - started) / (steps + 1) > _SLOW_STEP_SECONDS
-                limit = settings.episode_limit or environments.time_limit(env)
-                limit = limit or _own_limit(encoded, settings.steps // 10)
+                _check_size(encoded.space, actions["n"], settings)
+                slow = min(_seconds_per_step(encoded) for _ in range(3)) > _SLOW_STEP_SECONDS
+                stack = _stack(env, _random_episode(encoded, settings.seed, 5)[0])
+                limit = settings.episode_limit or _fitted_limit(encoded, settings.steps)
             parallel = slow if settings.parallel == "auto" else bool(settings.parallel)
             native = not masked and _has_native_twin(env, recipe)
-            return cls(recipe, encoded.space, actions, masked, _stack(env), limit, parallel, native)
+            return cls(recipe, encoded.space, actions, masked, stack, limit, parallel, native)
 
 
-@contextmanager
-def blaming_env(when: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise env_failure(when, error) from error
+def _check_usable(env: Env, recipe: Recipe) -> None:
+    if learners := [layer for layer in layers(env) if isinstance(layer, _LEARNS_STATISTICS)]:
+        raise EnvError(
+            f"{type(learners[0]).__name__} learns statistics that a policy file cannot hold; "
+            "remove it, as Poise scales states and rewards itself"
+        )
+    with closing(recipe.make()) as second:
+        if second.unwrapped is env.unwrapped:
+            raise EnvError("Poise steps many copies, so the function must make a new one each time")
 
 
-def env_failure(when: str, error: Exception) -> EnvError:
-    kind = "" if isinstance(error, EnvError | RequestError) else f"{type(error).__name__}: "
-    return EnvError(f"the environment failed {when}: {kind}{error}")
+def _gives_masks(env: Env, settings: Settings) -> bool:
+    """This is the first use of the environment, so it checks what reset and step give."""
+    first = env.reset(seed=settings.seed)
+    if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)):
+        raise EnvError("reset must return (state, info)")
+    mask = (read := mask_reader(env))(first[1])
+    column = 0 if mask is None else np.argmax(mask)
+    outcome = env.step(int(env.action_space.start + column))  # type: ignore[attr-defined]
+    if len(outcome) != 5:
+        raise EnvError("step must return (state, reward, terminated, truncated, info)")
+    if settings.use_masks and mask is None and read(outcome[4]) is not None:
+        raise EnvError("step gives an action mask, so reset must give one too")
+    return settings.use_masks and mask is not None
 
 
-def _random_episode(env: Encoded, seed: int, most: int) -> tuple[int, bool]:
-    """Its length, and whether the environment truncated it."""
-    rng, (seen, _) = np.random.default_rng(seed), env.reset(seed=seed)
+def _check_size(space: Space, actions: int, settings: Settings) -> None:
+    categories = sum((x.high - x.low + 1).sum() for x in space.leaves if x.categorical)
+    weights = categories * settings.hidden[0] + actions * settings.quantiles * settings.hidden[-1]
+    if weights > _MOST_WEIGHTS:
+        raise EnvError(
+            f"{categories:,.0f} categories of state and {actions:,} actions need {weights:,.0f} "
+            f"weights, and the limit is {_MOST_WEIGHTS:,}; use a MultiDiscrete or a Box for states"
+        )
+
+
+def _random_episode(env: Encoded, seed: int, most: int) -> tuple[list[Array], int, bool]:
+    """Its first states, its length, and whether the environment truncated it."""
+    rng, (seen, _), states = np.random.default_rng(seed), env.reset(seed=seed), []
     for length in range(1, most + 1):
-        choices = np.flatnonzero(seen[1]) if isinstance(seen, tuple) else env.action_space.n  # type: ignore[attr-defined]
+        state, mask = seen if isinstance(seen, tuple) else (seen, None)
+        states += [state.copy()] if length <= 5 else []
+        choices = env.action_space.n if mask is None else np.flatnonzero(mask)  # type: ignore[attr-defined]
         seen, _, terminated, truncated, _ = env.step(rng.choice(choices))
         if terminated or truncated:
-            return length, truncated
-    return most, False
+            return states, length, truncated
+    return states, most, False
 
 
-def _own_limit(env: Encoded, most: int) -> int:
-    """With no time limit on it, an environment may still end long episodes at a fixed length."""
-    length, truncated = _random_episode(env, 0, most)
-    if DEFAULT_EPISODE_LIMIT < length < most and (
-        truncated or _random_episode(env, 1, length + 1)[0] == length
-    ):
-        return length
-    return DEFAULT_EPISODE_LIMIT
+def _seconds_per_step(env: Encoded) -> float:
+    started = time.perf_counter()
+    steps = _random_episode(env, 0, 20)[1]
+    return (time.perf_counter() - started) / (steps + 1)
 
 
-def _stack(env: Env) -> Stack | None:
+def _fitted_limit(env: Encoded, budget: int) -> int:
+    """With no time limit on it, an environment may still have episodes of a long, steady length."""
+    if limit := environments.time_limit(env):
+        return min(limit, max(budget, 10 * DEFAULT_EPISODE_LIMIT))
+    lengths: list[int] = []
+    for seed in range(3):
+        _, length, truncated = _random_episode(env, seed, most := budget // 10)
+        lengths.append(length)
+        steady = max(lengths) < min(most, 2 * min(lengths))
+        if not (truncated or steady) or 2 * length <= DEFAULT_EPISODE_LIMIT:
+            return DEFAULT_EPISODE_LIMIT
+    return 2 * max(lengths)
+
+
+def _stack(env: Env, states: list[Array]) -> Stack | None:
     outer = next(layer for layer in layers(env) if not isinstance(layer, _KEEPS_STATES))
     if type(outer) is not wrappers.FrameStackObservation:
         return None
     if not isinstance(outer.env.observation_space, gym.spaces.Box):
         return None
+    if not all(np.array_equal(old[1:], new[:-1]) for old, new in pairwise(states)):
+        raise EnvError("it reuses its state's array, which breaks frame stacking; return a copy")
     return Stack(outer.stack_size, None if outer.padding_type == "reset" else outer.padding_value)
 
 

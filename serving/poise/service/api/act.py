@@ -14,7 +14,7 @@ _ONE, _BATCH = frozenset({"state", "action_mask"}), frozenset({"states", "action
 def act(service: Service, request: Request) -> Reply:
     served = service.find(request)
     try:
-        body = service.read_json(served, request.body)
+        body = service.read_json(served, request)
     except RequestError as error:
         raise _with_example(error, served) if error.code == "bad_json" else error from None
     if type(body) is not dict:

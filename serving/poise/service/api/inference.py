@@ -11,7 +11,7 @@ import numpy as np
 from poise.errors import RequestError
 from poise.policy.spaces import Array, Json, shown
 from poise.service.core import Service
-from poise.service.messages import TENSOR_HEADER, Reply, Request, json_reply, too_large
+from poise.service.messages import TENSOR_HEADER, Reply, Request, json_reply
 
 DATATYPES = {
     "BOOL": np.dtype("?"),
@@ -52,11 +52,9 @@ def model_ready(service: Service, request: Request) -> Reply:
 
 
 def infer(service: Service, request: Request) -> Reply:
-    served, raw = service.find(request), io.BytesIO(request.body)
-    policy, body = (
-        served.policy,
-        service.read_json(served, raw.read(_json_length(service, request))),
-    )
+    served, length = service.find(request), _json_length(request)
+    policy, body = served.policy, service.read_json(served, request, length)
+    (raw := io.BytesIO(request.body)).seek(length)
     inputs = _read_inputs(service, _field(body, "inputs", list), raw)
     masks = inputs.get("action_mask")
     allowed = None if masks is None else policy.read_masks(masks.tolist(), "action_masks")
@@ -74,19 +72,15 @@ def infer(service: Service, request: Request) -> Reply:
     reply = json_reply(answer)
     if not blobs:
         return reply
-    length = ((TENSOR_HEADER, str(len(reply.body))),)
-    return Reply(b"".join([reply.body, *blobs]), 200, "application/octet-stream", length)
+    split = ((TENSOR_HEADER, str(len(reply.body))),)
+    return Reply(b"".join([reply.body, *blobs]), 200, "application/octet-stream", split)
 
 
-def _json_length(service: Service, request: Request) -> int:
-    if request.headers.get("content-encoding", "identity") != "identity":
-        raise RequestError("send the body without compression", "unsupported_encoding")
+def _json_length(request: Request) -> int:
     if (stated := request.headers.get(TENSOR_HEADER)) is None:
         return len(request.body)
     if not (stated.isdecimal() and len(stated) < 12 and int(stated) <= len(request.body)):
         raise RequestError(f"{TENSOR_HEADER} must be the JSON's length, got {shown(stated)}")
-    if int(stated) > service.options.max_json_bytes:
-        raise too_large(service.options.max_json_bytes)
     return int(stated)
 
 

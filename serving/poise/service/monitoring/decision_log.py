@@ -16,8 +16,6 @@ from poise.policy import Decisions, Policy
 
 log = logging.getLogger("poise")
 
-MADE_UP = "page-map"  # the request id of the states that the page draws its map from
-
 _FILES = 10
 _MOST_WAITING_BYTES = 32 << 20
 _FORMAT = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z

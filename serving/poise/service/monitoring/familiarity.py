@@ -24,20 +24,23 @@ class Familiarity:
         self._recent = np.zeros((RECENT_STATES * self._is_small, *policy.space.input_shape), "f")
         self._count = self._reported = 0
 
-    def observe(self, states: Array) -> dict[str, int]:
-        """How many of these states are unfamiliar in each feature, for those where any is."""
-        if not self._features or not len(states):
-            return {}
-        if self._is_small and len(states) == 1:  # plain Python is ten times quicker for one state
+    def remember(self, states: Array) -> None:
+        if self._is_small and len(states) == 1:
             self._recent[self._count % RECENT_STATES] = states
             self._count += 1
-            row = states.ravel().tolist()
-            if all(map(le, self._lows, row)) and all(map(le, row, self._highs)):
-                return {}
         elif self._is_small:
             latest = states[-RECENT_STATES:]
             self._recent[(self._count + np.arange(len(latest))) % RECENT_STATES] = latest
             self._count += len(latest)
+
+    def check(self, states: Array) -> dict[str, int]:
+        """How many of these states are unfamiliar in each feature, for those where any is."""
+        if not self._features or not len(states):
+            return {}
+        if self._is_small and len(states) == 1:  # plain Python is much quicker for one state
+            row = states.ravel().tolist()
+            if all(map(le, self._lows, row)) and all(map(le, row, self._highs)):
+                return {}
         rows = states.reshape(len(states), -1)
         columns = np.flatnonzero((rows < self._low) | (rows > self._high)) % rows.shape[1]
         return {self._features[i]: n for i, n in enumerate(np.bincount(columns).tolist()) if n}

@@ -51,7 +51,7 @@ async function ask() {
   try {
     form = readForm();
     showCode(form);
-    reply = await act(policy, { state: form.state, action_mask: form.mask }, "page-form");
+    reply = await act(policy, { state: form.state, action_mask: form.mask });
   } catch (error) {
     const isExplained = [Refusal, RangeError, SyntaxError].some((kind) => error instanceof kind);
     trouble = isExplained ? error.message : "The service did not answer.";

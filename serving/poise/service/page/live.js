@@ -23,7 +23,7 @@ async function advance(acting) {
   state[3] += shoved;
   shoved = 0;
   const asked = performance.now();
-  const reply = await act(acting, { state }, "page-live");
+  const reply = await act(acting, { state });
   const took = performance.now() - asked;
   roundTrip = roundTrip ? 0.85 * roundTrip + 0.15 * took : took;
 

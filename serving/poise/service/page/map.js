@@ -41,8 +41,7 @@ export async function drawMap(values, mask) {
   const turn = ++drawn, [across, up] = axes();
   const states = up.points.flatMap((y) => across.points.map((x) =>
     stateOf(policy.state_space, values.with(up.column, y).with(across.column, x))));
-  // With this id, the service keeps these made-up states out of its metrics.
-  const reply = await act(policy, { states, action_masks: mask && states.map(() => mask) }, "page-map").catch((error) => ({ error }));
+  const reply = await act(policy, { states, action_masks: mask && states.map(() => mask) }).catch((error) => ({ error }));
   if (turn !== drawn) return;
   $("map-note").textContent = reply.error?.message ?? "The other features are as in the form. Click to move the dot.";
 

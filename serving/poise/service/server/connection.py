@@ -11,7 +11,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from poise.errors import RequestError
-from poise.service.messages import Reply, Request, error_reply, too_large
+from poise.service.messages import Reply, Request, too_large
 from poise.service.server.front import QUICK_BYTES, Front
 
 _HEAD = b"%bdate: %b\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n%b"
@@ -27,11 +27,18 @@ class Connection(HttpToolsProtocol):
         self._service, self._options = self._front.service, self._front.service.options
         self._receiving = self._refused = self._closing = False
         self._waited, self._allowance = 0.0, 0  # seconds; bytes that the request may still take
+        self._fields: dict[str, str] = {}
         self._timer = self.loop.call_later(_TICK_SECONDS, self._tick, _TICK_SECONDS)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client that has stopped sending may still be waiting for its reply."""
+        if self._busy():
+            self.cycle.keep_alive = False
+        return self._busy()
 
     def data_received(self, data: bytes) -> None:
         if self._refused:
@@ -53,7 +60,7 @@ class Connection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         self._receiving, self._waited, self._allowance = True, 0, self._options.max_header_bytes
         self._url, self._head_bytes, self._room, self._body = b"", 0, 0, bytearray()
-        self._fields: dict[str, str] = {}
+        self._fields = {}
 
     def on_url(self, url: bytes) -> None:
         self._url += url
@@ -157,9 +164,7 @@ class Connection(HttpToolsProtocol):
         if self._busy():
             self.cycle.keep_alive = False
         elif not self.transport.is_closing():
-            reply = error_reply(error)
-            self._service.metrics.request_timer("other", reply.status)(0)
-            self._write(reply, last=True)
+            self._write(self._service.refuse(error, self._fields), last=True)
             self.transport.write_eof()
 
     def _headers_too_large(self) -> RequestError:

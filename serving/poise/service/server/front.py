@@ -13,7 +13,7 @@ from poise.errors import RequestError
 from poise.service.api.routes import ROUTES, STREAM
 from poise.service.app import flask_app
 from poise.service.core import Service
-from poise.service.messages import Request, Route, error_reply
+from poise.service.messages import Request, Route
 
 # A larger body is answered in a thread, so that the probes are answered meanwhile.
 QUICK_BYTES = 1 << 18
@@ -58,8 +58,7 @@ class Front:
         try:
             args = self._admit(scope["path"], headers)
         except RequestError as error:
-            reply, kind = error_reply(error), [(b"content-type", b"application/json")]
-            self.service.metrics.request_timer(STREAM.name, reply.status)(0)
+            reply, kind = self.service.refuse(error, {}), [(b"content-type", b"application/json")]
             await send(
                 {"type": "websocket.http.response.start", "status": reply.status, "headers": kind}
             )

@@ -45,9 +45,10 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
         if options.decision_log:
             decision_log.prepare(options.decision_log)
         self._registry = Registry(options.policy, options.onnx_output, scratch)
-        self._listener, self._workers = _listen(options), options.workers or cpu_count()
+        listener, self._workers = _listen(options), options.workers or cpu_count()
         host = f"[{options.host}]" if ":" in options.host else options.host
-        url = f"http://{host}:{self._listener.getsockname()[1]}"
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        self._bind = f"fd://{listener.detach()}"
         about = {"url": url, "workers": self._workers, "needs_key": guarded, "origins": origins}
         log.info("listening", extra=about)
         super().__init__()
@@ -59,7 +60,7 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 
         _Worker.CONFIG_KWARGS |= {"http": Connection, "ws_max_size": self.options.max_json_bytes}
         settings = {
-            "bind": f"fd://{self._listener.detach()}",
+            "bind": self._bind,
             "workers": self._workers,
             "worker_class": _Worker,
             "logger_class": _Logger,
