@@ -1,12 +1,13 @@
 """Print a Markdown table of benchmarks: run.py [NAME ...]. It needs wrk, taskset and two cores."""
 
+import compileall
 import sys
 
 import scaling
 import scores
 import serving
 import training
-from measure import row
+from measure import HERE, row
 
 SPEED = (
     *(serving.vectors, serving.images, serving.decision_log, serving.help_time),
@@ -18,6 +19,8 @@ BY_NAME = {benchmark.__name__: benchmark for benchmark in SPEED + ON_REQUEST}
 
 if not BY_NAME.keys() >= set(sys.argv[1:]):
     sys.exit(f"the benchmarks are {', '.join(BY_NAME)}")
+for package in ("serving", "training"):  # as pip has done for the peers
+    compileall.compile_dir(HERE.parent / package, quiet=1)
 row("Work", "Poise", "Peer", "Its figure", "Ratio")
 row(*["---"] * 5)
 for benchmark in [BY_NAME[name] for name in sys.argv[1:]] or SPEED:

@@ -115,8 +115,13 @@ def cartpole_states(count):
 
 
 def megabytes(pid):
-    """Memory that processes share is counted once."""
-    return sum(process.memory_full_info().pss for process in family(pid)) / 1e6
+    """Memory that the processes share, libraries included, is counted once."""
+
+    def kilobytes(file, field):
+        texts = (Path(f"/proc/{process.pid}/{file}").read_text() for process in family(pid))
+        return [int(text.partition(f"{field}:")[2].split()[0]) for text in texts]
+
+    return (sum(kilobytes("smaps_rollup", "Pss_Anon")) + max(kilobytes("status", "RssFile"))) / 1e3
 
 
 def vectors():

@@ -1,9 +1,9 @@
 """The `poise` command. Each subcommand imports what it needs when it runs, so help is instant."""
 
 import json
+import os
 import sys
 from contextlib import closing, redirect_stdout
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +43,15 @@ class _Commands(click.Group):
     """Training's commands join through entry points, so that serving never imports them."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({*self.commands, *entry_points(group="poise.commands").names})
+        from importlib.metadata import entry_points  # slow, and `serve` can do without
+
+        for each in entry_points(group="poise.commands"):
+            self.add_command(each.load(), each.name)
+        return super().list_commands(ctx)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.commands:
-            for each in entry_points(group="poise.commands"):
-                self.add_command(each.load(), each.name)
+            self.list_commands(ctx)
         return self.commands.get(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -83,6 +86,7 @@ def serve(**options: Any) -> None:
     POLICY (or POISE_POLICY) is a policy file, or a folder of them; changes are followed.
     Without one, the bundled CartPole policy is served.
     """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
     from poise.service.server import launch
 
     launch.serve(Options(**options))

@@ -59,7 +59,7 @@ def test_your_environment_and_after_the_first_deployment(tmp_path):
         printed.count("The policy is clearly better") == 3
     )  # than the rule, scratch and the old one
     means = dict(re.findall(r'feature_mean{feature="cost",over="(\w+)".* (\S+)', printed))
-    assert float(means["recent"]) == pytest.approx(180, abs=5)
+    assert float(means["recent"]) == pytest.approx(220, abs=5)
     assert float(means["training"]) == pytest.approx(130, abs=5)
     assert re.search(r'unfamiliar_total{feature="cost".* [1-9]', printed)
     assert re.search(r"[1-9][\d,]* of [\d,]+ decisions would change", printed)

@@ -144,11 +144,12 @@ def test_a_slow_environment_is_stepped_in_other_processes(tmp_path):
 )
 def test_a_failing_environment_names_the_step_and_the_checkpoint_stays(tmp_path, fault, words):
     settings = QUICK | {"envs": 1, "checkpoint_every": 200, "eval_every": 10**6}
-    made = iter(range(99))
+    seen = [0]
     with pytest.raises(EnvError, match=rf"at step \d+: .*{words}"):
         train(
-            lambda: toys.Treadmill(fault=fault, after=999 if next(made) < 10 else 20),
+            lambda: toys.Treadmill(fault=fault, after=20 if seen[-1] > 100 else 999),
             tmp_path,
+            callback=lambda now: seen.append(now.steps),
             **settings,
         )
     assert checkpoint.load(tmp_path)["run"]["trainer"]["collector"]["steps"] > 100
