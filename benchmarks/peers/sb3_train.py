@@ -28,8 +28,8 @@ ZOO = {
     "Acrobot-v1": (100_000, 6.3e-4, 128, 50_000, 0, 0.99, 250, 4, -1, 0.12, 0.1),
     "LunarLander-v3": (100_000, 6.3e-4, 128, 50_000, 0, 0.99, 250, 4, -1, 0.12, 0.1),
     "ALE/Pong-v5": (3000, 1e-4, 32, 10_000, 1000, 0.99, 1000, 4, 1, 0.1, 0.01),  # cut short
-    # RL Zoo has none for the bakery. These were the quickest of those tried by hand.
-    "bakery:Bakery-v0": (200_000, 1e-3, 128, 100_000, 1000, 0.95, 250, 4, 1, 0.1, 0.05),
+    # RL Zoo has none for the bakery. These were the quickest of three that were tried.
+    "bakery:Bakery-v0": (100_000, 1e-3, 256, 100_000, 1000, 0.9, 250, 8, 1, 0.1, 0.05),
 }
 
 
@@ -72,7 +72,7 @@ def make(dqn, env_id, **settings):
         env = VecFrameStack(make_atari_env(env_id, env_kwargs={"frameskip": 1}), 4)
         return dqn("CnnPolicy", env, **settings), lambda _model: 0
     if "Bakery" in env_id:
-        settings = {"n_steps": 3, "policy_kwargs": {"net_arch": [128, 128]}} | settings
+        settings = {"policy_kwargs": {"net_arch": [128, 128]}} | settings
         return dqn("MlpPolicy", ScaledBakery(gym.make(env_id)), **settings), exact_return
     model = dqn("MlpPolicy", env_id, policy_kwargs={"net_arch": [256, 256]}, **settings)
     return model, lambda model: mean_return(model, env_id, 100)
