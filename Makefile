@@ -23,7 +23,7 @@ test-image test-install test-long: test-%: .venv/dev.done
 	$(BIN)/pytest -q -m $* -s
 
 bench: .venv/dev.done .peers/training .peers/serving .peers/mlserver
-	$(BIN)/python benchmarks/run.py $(ONLY)
+	PYTHONPATH=examples $(BIN)/python benchmarks/run.py $(ONLY)
 
 bundled-policy: .venv/train.done
 	run=$$(mktemp -d) && $(BIN)/poise train --out $$run && \

@@ -1,4 +1,4 @@
-"""Print a Markdown table of benchmarks: run.py [NAME ...]. It needs wrk, taskset and two cores."""
+"""Print a Markdown table of benchmarks: make bench [ONLY=NAME]. It needs wrk, taskset and two cores."""
 
 import compileall
 import sys

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 
+from exact import solve
 from measure import HERE, POISE, compare, output, peer, row
 
 SEEDS = range(1000, 1020)
@@ -48,8 +49,6 @@ def whole_process():
 
 
 def bakery():
-    from exact import solve
-
     best, random = (solve("bakery:Bakery-v0", way) for way in ("best", "random"))
     goal, times = random + 0.95 * (best - random), {CURVE: [], SB3: []}
     for seed in SEEDS[:5]:

@@ -68,6 +68,7 @@ def test_it_says_what_is_wrong(scheme):
 def test_the_stream_has_the_messages_of_act(front):
     bodies = [json.dumps(STATE), "[1]", "", json.dumps({"states": [STATE] * 10_000}), b"[0,0,0,0]"]
     with connect(f"ws://127.0.0.1:{front.port}/stream", proxy=None) as stream:
-        for body in bodies:
+        for body in bodies:  # all before any reply, and the replies keep their order
             stream.send(body)
+        for body in bodies:
             assert stream.recv().encode() == front.post(body).body

@@ -12,7 +12,8 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from poise.errors import RequestError
 from poise.service.messages import Reply, Request, too_large
-from poise.service.server.front import QUICK_BYTES, Front
+from poise.service.server.front import Front
+from poise.service.server.stream import QUICK_BYTES
 
 _HEAD = b"%bdate: %b\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n%b"
 _FRAMING = {"content-length", "transfer-encoding", "expect"}

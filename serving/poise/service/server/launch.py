@@ -57,8 +57,13 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
         from prometheus_client.multiprocess import mark_process_dead
 
         from poise.service.server.connection import Connection
+        from poise.service.server.stream import StreamConnection
 
-        _Worker.CONFIG_KWARGS |= {"http": Connection, "ws_max_size": self.options.max_json_bytes}
+        _Worker.CONFIG_KWARGS |= {
+            "http": Connection,
+            "ws": StreamConnection,
+            "ws_max_size": self.options.max_json_bytes,
+        }
         settings = {
             "bind": self._bind,
             "workers": self._workers,
@@ -87,7 +92,6 @@ class _Worker(UvicornWorker):  # type: ignore[misc]
         "loop": "uvloop",
         "interface": "asgi3",
         "lifespan": "on",
-        "ws": "websockets-sansio",
         "ws_per_message_deflate": False,
         "access_log": False,
         "proxy_headers": False,
