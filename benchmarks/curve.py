@@ -25,6 +25,7 @@ parser.add_argument("settings", nargs="?", type=json.loads, default={})
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--goal", type=float, default=np.inf)
 parser.add_argument("--every", type=int, required=True)
+parser.add_argument("--points", type=int, help="stop after this many")
 args = parser.parse_args()
 
 
@@ -46,7 +47,7 @@ def watch(now):
         seconds = time.perf_counter() - started
         points.append((seconds, now.steps, score(run.trainer)))
         started = time.perf_counter() - seconds
-    return not points or points[-1][2] < args.goal
+    return not points or (points[-1][2] < args.goal and len(points) != args.points)
 
 
 points, started = [], time.perf_counter()

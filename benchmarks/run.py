@@ -1,4 +1,4 @@
-"""Print a Markdown table of benchmarks: make bench [ONLY=NAME]. It needs wrk, taskset and two cores."""
+"""Print a table of benchmarks: make bench [ONLY=NAME]. It needs wrk, taskset and two cores."""
 
 import compileall
 import sys
@@ -14,7 +14,14 @@ SPEED = (
     *(training.cartpole, training.cartpole_seeds, training.whole_process),
     *(training.bakery, training.pong, training.replay, scaling.tenfold, scaling.stalled),
 )
-ON_REQUEST = (scores.classic, scores.defaults, scores.records, scores.minatar, scores.races)
+ON_REQUEST = (
+    scores.classic,
+    scores.defaults,
+    scores.records,
+    scores.halfway,
+    scores.minatar,
+    scores.races,
+)
 BY_NAME = {benchmark.__name__: benchmark for benchmark in SPEED + ON_REQUEST}
 
 if not BY_NAME.keys() >= set(sys.argv[1:]):

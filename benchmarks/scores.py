@@ -9,7 +9,7 @@ from functools import partial
 from queue import SimpleQueue
 
 import exact
-from measure import CLIENT_CORE, POISE, SERVER_CORE, compare, output, row, spread
+from measure import CLIENT_CORE, POISE, SERVER_CORE, compare, output, row
 from poise import Policy
 from serving import running
 from training import CURVE, SB3, SEEDS, seconds_to
@@ -53,11 +53,14 @@ def exactly(env, folder, run):
     return exact.solve(env, ask)
 
 
+def in_words(scores):
+    return f"mean {statistics.fmean(scores):.6g}, worst {min(scores):.6g} of {len(scores)} seeds"
+
+
 def report(env, flags=(), count=5, score=played, note=""):
     results = on_both_cores(partial(trained, env, flags, score), SEEDS[:count])
-    scores, seconds = ([r[key] for r in results] for key in ("score", "learning_seconds"))
-    figures = f"mean {statistics.fmean(scores):.6g}, worst {min(scores):.6g} of {count} seeds"
-    row(" ".join([env, *flags]), figures, note, f"{spread(seconds)} s", "")
+    scores = [result["score"] for result in results]
+    row(" ".join([env, *flags]), in_words(scores), note, "", "")
     return results
 
 
@@ -77,6 +80,13 @@ def records():
     for env in RECORDS:
         report(env)
     report("LunarLander-v3", ["--steps=100000"])
+
+
+def halfway():
+    """The weights that a LunarLander run has after 100,000 of its 200,000 steps."""
+    flags = ["LunarLander-v3", "--every=100000", "--points=1", "--goal=1000"]
+    scores = on_both_cores(lambda seed, run: run(*CURVE, *flags, f"--seed={seed}")[0][2], SEEDS[:5])
+    row("LunarLander-v3, halfway", in_words(scores), "", "", "")
 
 
 def minatar():

@@ -1,6 +1,7 @@
 """Poise's training beside its peers. Each run has one core, and seeds that tuned nothing."""
 
 import json
+import math
 import sys
 import tempfile
 import time
@@ -8,6 +9,11 @@ import time
 from exact import solve
 from measure import HERE, POISE, compare, output, peer, row
 
+TUNED_FOR_THE_BAKERY = {
+    **{"steps": 40_000, "envs": 32, "hidden": [64, 64], "gamma": 0.9, "n_step": 1, "double": False},
+    **{"learning_rate": 8e-3, "target_every": 10, "epsilon_fraction": 0.11, "averaging": 0.2},
+    **{"eval_every": 15_000, "eval_episodes": 8, "final_episodes": 8},
+}
 SEEDS = range(1000, 1020)
 SB3 = (peer("training"), HERE / "peers/sb3_train.py")
 CURVE = (sys.executable, HERE / "curve.py")
@@ -50,16 +56,18 @@ def whole_process():
 
 def bakery():
     best, random = (solve("bakery:Bakery-v0", way) for way in ("best", "random"))
-    goal, times = random + 0.95 * (best - random), {CURVE: [], SB3: []}
-    for seed in SEEDS[:5]:
-        for program, found in times.items():
-            curve = output(
-                *program, "bakery:Bakery-v0", f"--seed={seed}", f"--goal={goal}", "--every=2000"
-            )
-            found.append((seconds_to(goal, curve), curve[-1][2] >= goal))
-    (ours, we_did), (theirs, they_did) = (zip(*found, strict=True) for found in times.values())
-    work = f"Bakery, s to 95% of the way from random to optimal ({sum(we_did)} of 5 did)"
-    compare(work, ours, {f"Stable-Baselines3, tuned ({sum(they_did)} of 5 did)": theirs})
+    goal = random + 0.95 * (best - random)
+    flags = [f"--goal={goal}", "--every=2000"]
+
+    def times(program, *settings):
+        command = [*program, "bakery:Bakery-v0", *map(json.dumps, settings), *flags]
+        ends = [output(*command, f"--seed={seed}")[-1] for seed in SEEDS[:5]]
+        # A peer that never gets there is charged the time that it took; Poise, for ever.
+        return [s if score >= goal or program is SB3 else math.inf for s, _, score in ends]
+
+    theirs = {"Stable-Baselines3, scaled and tuned": times(SB3)}
+    compare("Bakery to 95%, defaults, s", times(CURVE), theirs)
+    compare("Bakery to 95%, tuned, s", times(CURVE, TUNED_FOR_THE_BAKERY), theirs)
 
 
 def pong():

@@ -5,6 +5,7 @@ to uvicorn, as if it had just arrived in one piece. So a slow client never holds
 """
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
@@ -133,13 +134,9 @@ class Connection(HttpToolsProtocol):
         unsent = self.transport.get_write_buffer_size() > 0
         self._waited = 0 if self._busy() and not unsent else self._waited + elapsed
         active, options = self._receiving or unsent, self._options
-        if self._closing:
-            patience, tick = _CLOSING_PATIENCE[active], _CLOSING_TICK_SECONDS
-        else:
-            patience, tick = (
-                options.request_timeout if active else options.keep_alive,
-                _TICK_SECONDS,
-            )
+        usual = options.request_timeout if active else options.keep_alive
+        patience = _CLOSING_PATIENCE[active] if self._closing else usual
+        tick = _CLOSING_TICK_SECONDS if self._closing else _TICK_SECONDS
         self._timer = self.loop.call_later(tick, self._tick, tick)
         if self._waited <= patience:
             return
@@ -149,11 +146,7 @@ class Connection(HttpToolsProtocol):
 
     def _write(self, reply: Reply, last: bool) -> None:
         headers = (*reply.headers, ("connection", "close")) if last else reply.headers
-        more = (
-            "".join([f"{name}: {value}\r\n" for name, value in headers]).encode()
-            if headers
-            else b""
-        )
+        more = _lines(headers) if headers else b""
         date, body = self.server_state.default_headers[0][1], reply.body
         kind = reply.content_type.encode()
         self.transport.write(_HEAD % (STATUS_LINE[reply.status], date, kind, len(body), more, body))
@@ -198,7 +191,11 @@ class Connection(HttpToolsProtocol):
             self.handle_websocket_upgrade()
         else:
             # Java and `curl --http2` offer h2c. The parser has skipped the body, so start again.
-            fields = "".join(f"{k}: {v}\r\n" for k, v in self._fields.items() if k != "upgrade")
-            head = b"%b %b HTTP/1.1\r\n%b\r\n" % (method, self._url, fields.encode("latin-1"))
+            del self._fields["upgrade"]
+            head = b"%b %b HTTP/1.1\r\n%b\r\n" % (method, self._url, _lines(self._fields.items()))
             self.parser = HttpRequestParser(self)
             self.data_received(head + rest)
+
+
+def _lines(headers: Iterable[tuple[str, str]]) -> bytes:
+    return "".join([f"{name}: {value}\r\n" for name, value in headers]).encode("latin-1")
