@@ -1,6 +1,7 @@
 """How good the policies are, on seeds that tuned nothing. Two runs go at once, a core each."""
 
 import json
+import math
 import statistics
 import tempfile
 import urllib.request
@@ -12,7 +13,7 @@ import exact
 from measure import CLIENT_CORE, POISE, SERVER_CORE, compare, output, row
 from poise import Policy
 from serving import running
-from training import CURVE, SB3, SEEDS, seconds_to
+from training import CURVE, SB3, SEEDS
 
 RECORDS = ("Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
 
@@ -94,16 +95,13 @@ def minatar():
 
 
 def races():
-    """Time to the score that Stable-Baselines3 ends with, on average."""
-    for env in RECORDS:
-        ends = on_both_cores(
-            lambda seed, run, env=env: run(*SB3, env, f"--seed={seed}")[-1], SEEDS[:2]
-        )
-        goal = statistics.fmean(score for *_, score in ends)
+    """Time to the score that one run of Stable-Baselines3 ends with."""
+
+    def race(env, run):
+        seconds, _, goal = run(*SB3, env, f"--seed={SEEDS[0]}")[-1]
         flags = [env, f"--goal={goal}", "--every=10000"]
-        curves = on_both_cores(
-            lambda seed, run, flags=flags: run(*CURVE, *flags, f"--seed={seed}"), SEEDS[:2]
-        )
-        work = f"{env}, s to {goal:.4g} ({sum(curve[-1][2] >= goal for curve in curves)} of 2 did)"
-        ours = [seconds_to(goal, curve) for curve in curves]
-        compare(work, ours, {"Stable-Baselines3": [seconds for seconds, *_ in ends]})
+        ends = [run(*CURVE, *flags, f"--seed={seed}")[-1] for seed in SEEDS[:3]]
+        ours = [spent if score >= goal else math.inf for spent, _, score in ends]
+        compare(f"{env}, s to {goal:.4g}", ours, {"Stable-Baselines3": [seconds]})
+
+    on_both_cores(race, RECORDS[::-1])
