@@ -58,7 +58,7 @@ def test_100_swaps_under_load(tmp_path):
         try:
             for i, policy in enumerate(versions[1:]):
                 if i % 10 == 9:
-                    put(path, policy.file.content[: 20 * i])
+                    put(path, policy.file.content[: len(policy.file.content) * i // 100])
                     eventually(lambda: server.metric("poise_policy_stale"))
                 else:
                     put(path, policy.file.content)
@@ -136,8 +136,9 @@ def test_ten_bodies_at_the_limit_stay_within_512_mb(tmp_path):
         ),
         (200, images, "/act", {}),
         *((400, filled(item), "/policies/vector/act", {}) for item in ("0", "0.5", '"ab"')),
-        *((413, filled(item), "/act", {}) for item in ("[]", "{}")),
-        (400, filled('{"a":"bc"}'), "/act", {}),
+        *((413, filled(item), "/policies/vector/act", {}) for item in ("[]", "{}")),
+        # A batch of images may have this many lists, so these are parsed.
+        *((400, filled(item), "/act", {}) for item in ("[]", "{}", '{"a":"bc"}')),
     ]
     with Server(tmp_path) as server, ThreadPoolExecutor(10) as pool:
         for status, body, path, headers in requests:
