@@ -67,7 +67,7 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_another_tools_file_answers_batches(tmp_path, kind):
     policy = Policy.load(foreign(tmp_path / "p.onnx", **kind))
     made = policy.decide(policy.space.encode_batch(STATES.tolist()))
-    assert made.actions == (STATES @ WEIGHTS).argmax(1).tolist()
+    assert made.actions.tolist() == (STATES @ WEIGHTS).argmax(1).tolist()
 
 
 @pytest.mark.parametrize(

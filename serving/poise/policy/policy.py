@@ -22,7 +22,7 @@ _NUMBERS_PER_RUN = 1 << 19
 class Decisions(NamedTuple):
     states: Array
     masks: Array | None
-    actions: list[int]
+    actions: Array
     q_values: Array | None  # None where another tool's file gives only the action
 
 
@@ -58,7 +58,7 @@ class Policy:
 
     def act(self, state: Any, action_mask: Any = None) -> int:
         masks = None if action_mask is None else self.read_masks([action_mask], "action_mask")
-        return self.decide(self.space.encode(state), masks).actions[0]
+        return int(self.decide(self.space.encode(state), masks).actions[0])
 
     def read_masks(self, masks: Sequence[Any], name: str) -> Array:
         if not self.metadata.actions:
@@ -80,7 +80,8 @@ class Policy:
             raise RequestError(f"there are {len(states)} states but {len(masks)} masks", "bad_mask")
         if not len(states):
             width = len(self.metadata.actions)
-            return Decisions(states, masks, [], np.empty((0, width), np.float32) if width else None)
+            no_values = np.empty((0, width), np.float32) if width else None
+            return Decisions(states, masks, np.empty(0, np.int64), no_values)
         if masks is None and self.metadata.masked:
             raise RequestError(
                 "this policy was trained with action masks, so it needs one: send action_mask "
@@ -89,14 +90,14 @@ class Policy:
             )
         q_values = self._run(states)
         if q_values.ndim == 1:
-            return Decisions(states, masks, q_values.tolist(), None)
+            return Decisions(states, masks, q_values.astype(np.int64), None)
         finite = np.isfinite(q_values)
         if np.count_nonzero(finite) < finite.size:
             which = "the state" if len(states) == 1 else f"states[{finite.all(axis=1).argmin()}]"
             raise RequestError(f"{which} is so large that the network overflows", "bad_state")
         columns = (q_values if masks is None else np.where(masks, q_values, -np.inf)).argmax(1)
         actions = columns + self._first_action if self._first_action else columns
-        return Decisions(states, masks, actions.tolist(), q_values)
+        return Decisions(states, masks, actions, q_values)
 
     def _run(self, states: Array) -> Array:
         if len(states) <= self._rows_per_run:

@@ -97,10 +97,8 @@ class Diff:
 
         first, changed = (policy.metadata.action_space or {}).get("start", 0), []
         q_values: Any = [] if made.q_values is None else made.q_values
-        for i in np.flatnonzero(
-            np.not_equal(made.actions, [e["action"] for e in entries])
-        ).tolist():
-            old, new, gain = entries[i]["action"], made.actions[i], 0.0
+        for i in np.flatnonzero(made.actions != [e["action"] for e in entries]).tolist():
+            old, new, gain = entries[i]["action"], int(made.actions[i]), 0.0
             if len(q_values):
                 if not 0 <= old - first < len(q_values[i]):
                     raise PoiseError(f"the log has the action {old}, which the policy lacks")

@@ -35,7 +35,7 @@ def _act_once(service: Service, served: Served, request: Request, state: Any, ma
         raise _hinting(error, 'for a batch, use the key "states"') if is_batch else error from None
     made = policy.decide(inputs, None if mask is None else policy.read_masks([mask], "action_mask"))
     q_values = None if made.q_values is None else made.q_values[0]
-    reply: Json = {"action": made.actions[0], "q_values": q_values, "version": policy.version}
+    reply: Json = {"action": made.actions.item(), "q_values": q_values, "version": policy.version}
     if unfamiliar := service.record(served, request, made, (state,)):
         reply["unfamiliar"] = unfamiliar
     return json_reply(reply)

@@ -60,7 +60,7 @@ def infer(service: Service, request: Request) -> Reply:
     allowed = None if masks is None else policy.read_masks(masks.tolist(), "action_masks")
     made = policy.decide(policy.space.accept(inputs["state"], "state"), allowed)
 
-    results = {"action": np.array(made.actions, np.int64)}
+    results = {"action": made.actions}
     if made.q_values is not None:
         results["q_values"] = made.q_values
     outputs, blobs = _write_outputs(body, results)

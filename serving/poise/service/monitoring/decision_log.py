@@ -38,7 +38,7 @@ class DecisionLog:
         states: Sequence[Any] | None,  # as the caller wrote them, if they came as JSON
     ) -> None:
         now = datetime.now(UTC)
-        for i, action in enumerate(made.actions):
+        for i, action in enumerate(made.actions.tolist()):
             if len(self._waiting) > _MOST_WAITING_BYTES:
                 self._count_dropped(len(made.actions) - i)
                 return

@@ -1,14 +1,15 @@
 """Prometheus metrics. With PROMETHEUS_MULTIPROC_DIR set, they add up over all the workers."""
 
-import collections
 import os
 from collections.abc import Iterator
 from functools import cache, partial
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from poise.policy import Policy
+from poise.policy.spaces import Array
 from poise.service.monitoring.familiarity import MOST_FEATURES_SHOWN
 
 _SECONDS = (5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
@@ -52,11 +53,12 @@ class Metrics:
         self._shown: set[tuple[int, str, str]] = set()
         self._were_stale: set[str] = set()
 
-    def count_actions(self, name: str, actions: list[int]) -> None:
+    def count_actions(self, name: str, actions: Array) -> None:
         if len(actions) == 1:
-            self._action_counter(name, actions[0])()
+            self._action_counter(name, actions.item())()
             return
-        for action, count in collections.Counter(actions).items():
+        chosen, counts = np.unique(actions, return_counts=True)
+        for action, count in zip(chosen.tolist(), counts.tolist(), strict=True):
             self._action_counter(name, action)(count)
 
     def show_policies(
