@@ -13,6 +13,7 @@ from poise import Policy
 from poise.environments import Recipe
 from poise.episodes import play
 from poise.errors import EnvError, PolicyError, RequestError
+from poise.machine import cpu_count
 from poise_training import train
 from poise_training.run import checkpoint
 from poise_training.run.export import check_parity
@@ -121,6 +122,7 @@ def test_a_policy_no_better_than_random_says_so(tmp_path):
     )
 
 
+@pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
 def test_a_slow_environment_is_stepped_in_other_processes(tmp_path):
     class Slow(toys.Treadmill):
         def step(self, action):

@@ -26,6 +26,7 @@ def run(*arguments):
         (["--set", "out=x"], 2, "no setting 'out'"),
         (["--set", "gamma=1.5"], 2, "less than or equal to 1"),
         (["--set", "gamma=nan"], 2, "finite"),
+        (["--preset", "none", "--set", "goal_streak=3"], 2, "needs a goal"),
         (["--steps", "1.5"], 2, "steps should be a valid integer"),
         (["--preset", "clasic"], 2, "did you mean 'classic'"),
         (["--config", "missing.toml"], 2, "No such file"),

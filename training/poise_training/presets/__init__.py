@@ -33,7 +33,10 @@ def resolve(
         base |= {"feature_names": None, "action_names": None}
     if earlier:
         base |= {key: earlier[key] for key in NETWORK} | {"epsilon_start": _RETRAINING_EPSILON}
-    return Settings.parse(merge(base, chosen))
+    settings = Settings.parse(merge(base, chosen))
+    if settings.goal is None and chosen.get("goal_streak") not in (None, "none"):
+        raise UsageError("goal_streak counts episodes over the goal, so it needs a goal")
+    return settings
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from gymnasium import wrappers
 from poise import environments
 from poise.environments import DEFAULT_EPISODE_LIMIT, Env, Recipe, layers, mask_reader
 from poise.errors import EnvError
+from poise.machine import cpu_count
 from poise.policy.spaces import Array, Space
 from poise_training.replay import Stack
 from poise_training.settings import Settings
@@ -46,7 +47,8 @@ class Problem:
                 slow = min(_seconds_per_step(encoded) for _ in range(3)) > _SLOW_STEP_SECONDS
                 stack = _stack(env, _random_episode(encoded, settings.seed, 5)[0])
                 limit = settings.episode_limit or _fitted_limit(encoded, settings.steps)
-            parallel = slow if settings.parallel == "auto" else bool(settings.parallel)
+            worth_it = slow and cpu_count() > 1
+            parallel = worth_it if settings.parallel == "auto" else bool(settings.parallel)
             native = not masked and _has_native_twin(env, recipe)
             return cls(recipe, encoded.space, actions, masked, stack, limit, parallel, native)
 
