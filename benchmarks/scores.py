@@ -95,13 +95,14 @@ def minatar():
 
 
 def races():
-    """Time to the score that one run of Stable-Baselines3 ends with."""
+    """Time to the mean score that Stable-Baselines3's runs end with."""
 
-    def race(env, run):
-        seconds, _, goal = run(*SB3, env, f"--seed={SEEDS[0]}")[-1]
-        flags = [env, f"--goal={goal}", "--every=10000"]
-        ends = [run(*CURVE, *flags, f"--seed={seed}")[-1] for seed in SEEDS[:3]]
-        ours = [spent if score >= goal else math.inf for spent, _, score in ends]
-        compare(f"{env}, s to {goal:.4g}", ours, {"Stable-Baselines3": [seconds]})
+    def ends(*command):
+        return on_both_cores(lambda seed, run: run(*command, f"--seed={seed}")[-1], SEEDS[:3])
 
-    on_both_cores(race, RECORDS[::-1])
+    for env in RECORDS:
+        theirs, _, scores = zip(*ends(*SB3, env), strict=True)
+        goal = statistics.fmean(scores)
+        ours = ends(*CURVE, env, f"--goal={goal}", "--every=5000")
+        seconds = [spent if score >= goal else math.inf for spent, _, score in ours]
+        compare(f"{env}, s to {goal:.4g}", seconds, {"Stable-Baselines3": theirs})
