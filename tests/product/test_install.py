@@ -18,11 +18,8 @@ def pip(python, *arguments):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_main_job(tmp_path, source):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    python, poise, url = (
-        tmp_path / "venv/bin/python",
-        tmp_path / "venv/bin/poise",
-        f"git+{ROOT.as_uri()}",
-    )
+    python, poise = tmp_path / "venv/bin/python", tmp_path / "venv/bin/poise"
+    url = ROOT.as_uri().replace("file://", "git+file://localhost")  # pip 23 insists on a host
     if source == "wheel":
         pip(python, "wheel", "--no-deps", "-w", tmp_path, ROOT)
         url = next(tmp_path.glob("*.whl")).as_uri()
