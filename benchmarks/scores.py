@@ -80,7 +80,7 @@ def classic():
 def records():
     for env in RECORDS:
         report(env)
-    report("LunarLander-v3", ["--steps=100000"])
+    report("LunarLander-v3", ["--steps=100000"], count=10)
 
 
 def halfway():
