@@ -31,7 +31,7 @@ from measure import (
 )
 from poise.policy.policy import BUNDLED
 
-ROUNDS, INFER = 3, "/v2/models/cartpole/infer"
+ROUNDS, INFER = 5, "/v2/models/cartpole/infer"
 PEERS = ("FastAPI", "MLServer", "LitServe", "BentoML")
 RNG = np.random.default_rng(0)
 
