@@ -205,22 +205,16 @@ def images():
 
 
 def decision_log():
+    """Each round has new servers, as two processes of one program can differ by a few percent."""
     path, body = request("Poise", cartpole_states(1))
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running("Poise", BUNDLED, (path, body)) as plain,
-        running("Poise", BUNDLED, (path, body), "--decision-log", folder) as logging,
-    ):
-        rates = [
-            [load(s.url + path, s.pid, body).per_second for s in (logging, plain)] for _ in range(7)
-        ]
-    row(
-        "Throughput that the decision log costs, %",
-        spread([100 - 100 * a / b for a, b in rates]),
-        "",
-        "",
-        "",
-    )
+
+    def rate(*flags):
+        with running("Poise", BUNDLED, (path, body), *flags) as server:
+            return load(server.url + path, server.pid, body).per_second
+
+    with tempfile.TemporaryDirectory() as folder:
+        costs = [100 - 100 * rate("--decision-log", folder) / rate() for _ in range(11)]
+    row("Throughput that the decision log costs, %", spread(costs), "", "", "")
 
 
 def help_time():

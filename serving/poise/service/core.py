@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import orjson
 
 from poise.errors import RequestError, did_you_mean
@@ -72,7 +73,7 @@ class Service:
         with self._starting:
             if any(thread.is_alive() for thread in self._threads):
                 return
-            self._ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
+            self._ids = map(f"{secrets.token_hex(6)}-".__add__, map(str, itertools.count(1)))
             jobs = [self._refresh, *([self._decision_log.flush] if self._decision_log else [])]
             self._threads = [
                 threading.Thread(None, self._repeat, args=[j], daemon=True) for j in jobs
@@ -87,8 +88,8 @@ class Service:
 
     def answer(self, route: Route, request: Request) -> Reply:
         started, headers = time.perf_counter(), request.headers
-        if "x-request-id" in headers or self._decision_log:
-            request.id = _usable_id(headers.get("x-request-id")) or next(self._ids)
+        if (given := headers.get("x-request-id")) is not None or self._decision_log:
+            request.id = given if given and _is_usable_id(given) else next(self._ids)
         try:
             if request.method == "OPTIONS":
                 reply = Reply(b"", 204, headers=_PREFLIGHT)
@@ -214,11 +215,10 @@ class Service:
                 log.exception("background work failed, and will be tried again")
 
 
-def _usable_id(given: str | None) -> str | None:
-    return (
-        given if given and len(given) <= 200 and given.isascii() and given.isprintable() else None
-    )
+def _is_usable_id(given: str) -> bool:
+    return len(given) <= 200 and given.isascii() and given.isprintable()
 
 
 def _containers(json: bytes) -> int:
-    return json.count(b"[") + json.count(b"{")
+    """`[` and `{` differ in one bit, and NumPy counts far quicker than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(json, np.uint8) | 0x20 == ord("{")))

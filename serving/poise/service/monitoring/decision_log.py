@@ -2,9 +2,10 @@
 
 import logging
 import os
-import threading
+import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ log = logging.getLogger("poise")
 
 _FILES = 10
 _MOST_WAITING_BYTES = 32 << 20
-_FORMAT = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
+_FORMAT = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
 
 
 class DecisionLog:
@@ -27,7 +28,8 @@ class DecisionLog:
     def __init__(self, folder: Path, most_bytes: int, count_dropped: Callable[[int], None]) -> None:
         self._folder, self._most_bytes, self._count_dropped = folder, most_bytes, count_dropped
         self._current = prepare(folder)
-        self._waiting, self._guard, self._failing = bytearray(), threading.Lock(), False
+        self._waiting = bytearray()  # its methods are atomic, so threads need no lock
+        self._failing = False
 
     def add(
         self,
@@ -37,28 +39,27 @@ class DecisionLog:
         made: Decisions,
         states: Sequence[Any] | None,  # as the caller wrote them, if they came as JSON
     ) -> None:
-        now = datetime.now(UTC)
-        for i, action in enumerate(made.actions.tolist()):
-            if len(self._waiting) > _MOST_WAITING_BYTES:
-                self._count_dropped(len(made.actions) - i)
+        now, waiting = _timestamp(time.time_ns() // 1_000_000), self._waiting
+        inputs, masks, actions, q_values = made
+        for i, action in enumerate(actions.tolist()):
+            if len(waiting) > _MOST_WAITING_BYTES:
+                self._count_dropped(len(actions) - i)
                 return
             entry = {
                 "time": now,
                 "request_id": request_id,
                 "policy": name,
                 "version": policy.version,
-                "state": policy.space.decode(made.states[i]) if states is None else states[i],
-                "action_mask": None if made.masks is None else made.masks[i],
+                "state": policy.space.decode(inputs[i]) if states is None else states[i],
+                "action_mask": None if masks is None else masks[i],
                 "action": action,
-                "q_values": None if made.q_values is None else made.q_values[i],
+                "q_values": None if q_values is None else q_values[i],
             }
-            line = orjson.dumps(entry, None, _FORMAT)
-            with self._guard:
-                self._waiting += line
+            waiting += orjson.dumps(entry, None, _FORMAT)
 
     def flush(self) -> None:
-        with self._guard:
-            lines, self._waiting = self._waiting, bytearray()
+        lines = self._waiting.copy()
+        del self._waiting[: len(lines)]
         start, file_bytes = 0, self._most_bytes // _FILES
         while start < len(lines):
             end = lines.rfind(b"\n", start, start + file_bytes) + 1
@@ -94,6 +95,12 @@ class DecisionLog:
             room -= file.stat().st_size
             if room < 0:
                 file.unlink()
+
+
+@lru_cache(1)
+def _timestamp(milliseconds: int) -> str:
+    """Under load, many decisions share one."""
+    return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%FT%T}.{milliseconds % 1000:03}Z"
 
 
 def prepare(folder: Path) -> Path:

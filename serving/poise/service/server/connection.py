@@ -198,4 +198,7 @@ class Connection(HttpToolsProtocol):
 
 
 def _lines(headers: Iterable[tuple[str, str]]) -> bytes:
-    return "".join([f"{name}: {value}\r\n" for name, value in headers]).encode("latin-1")
+    lines = ""
+    for name, value in headers:
+        lines += f"{name}: {value}\r\n"
+    return lines.encode("latin-1")

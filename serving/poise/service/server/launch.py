@@ -80,9 +80,13 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
         gc.set_threshold(100_000)  # parsing a batch makes many lists, and no cycles
 
     def load(self) -> Any:
+        from prometheus_client import values
+
         from poise.service.core import Service
         from poise.service.server.front import Front
 
+        pid = os.getpid()  # a worker never forks, so spare each count a system call
+        values.ValueClass = values.MultiProcessValue(lambda: pid)
         self._registry.catch_up()
         return Front(Service(self.options, self._registry))
 
