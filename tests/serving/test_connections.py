@@ -10,6 +10,15 @@ import pytest
 from servers import Server, eventually, raw_post, read_answer
 
 
+@pytest.fixture(params=[0, 1], ids=["alone", "in company"])
+def front(front, request):
+    """A lone client's replies are sent at once, and others' at the end of the loop's turn."""
+    others = [front.connect() for _ in range(request.param)]
+    yield front
+    for other in others:
+        other.close()
+
+
 def test_a_request_may_arrive_a_byte_at_a_time(front):
     connection = front.connect()
     for byte in raw_post(extra=b"Connection: Upgrade\r\nUpgrade: h2c\r\n"):
@@ -75,8 +84,14 @@ def test_sighup_replaces_the_workers():
         assert server.post().status == 200
 
 
-def test_a_client_that_stops_sending_gets_its_reply(front):
-    connection = front.connect(b"GET /policies HTTP/1.1\r\nHost: x\r\n\r\n")
+def test_a_reply_comes_before_the_next_requests_refusal(front):
+    replies = front.connect(raw_post() + b"\x16 hello").makefile("rb").read()
+    assert replies.index(b"q_values") < replies.index(b"bad_request")
+
+
+@pytest.mark.parametrize("data", [b"GET /policies HTTP/1.1\r\nHost: x\r\n\r\n", raw_post()])
+def test_a_client_that_stops_sending_gets_its_reply(front, data):
+    connection = front.connect(data)
     connection.shutdown(socket.SHUT_WR)
     assert read_answer(connection).status == 200
 

@@ -30,6 +30,7 @@ class Connection(HttpToolsProtocol):
         self._receiving = self._refused = self._closing = False
         self._waited, self._allowance = 0.0, 0  # seconds; bytes that the request may still take
         self._fields: dict[str, str] = {}
+        self._outbox: list[bytes] = []
         self._timer = self.loop.call_later(_TICK_SECONDS, self._tick, _TICK_SECONDS)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -38,6 +39,7 @@ class Connection(HttpToolsProtocol):
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """A client that has stopped sending may still be waiting for its reply."""
+        self._flush()
         if self._busy():
             self.cycle.keep_alive = False
         return self._busy()
@@ -81,7 +83,7 @@ class Connection(HttpToolsProtocol):
         if int(fields.get("content-length", "").lstrip("0") or 0) > self._room:
             raise too_large(self._room)
         if "expect" in fields and not self._busy() and not self.parser.should_upgrade():
-            self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self._post(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def on_body(self, body: bytes) -> None:
         self._body += body
@@ -149,7 +151,22 @@ class Connection(HttpToolsProtocol):
         more = _lines(headers) if headers else b""
         date, body = self.server_state.default_headers[0][1], reply.body
         kind = reply.content_type.encode()
-        self.transport.write(_HEAD % (STATUS_LINE[reply.status], date, kind, len(body), more, body))
+        self._post(_HEAD % (STATUS_LINE[reply.status], date, kind, len(body), more, body))
+        if last:
+            self._flush()
+
+    def _post(self, data: bytes) -> None:
+        """Replies that are made in one turn of the loop leave together, and wake a proxy once."""
+        self._outbox.append(data)
+        if len(self.connections) == 1:
+            self._flush()
+        elif len(self._outbox) == 1:
+            self.loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        if self._outbox and not self.transport.is_closing():
+            self.transport.write(b"".join(self._outbox))
+        self._outbox.clear()
 
     def _refuse(self, error: RequestError) -> None:
         """What else arrives is dropped: closing on unread bytes would destroy the reply."""
@@ -168,6 +185,7 @@ class Connection(HttpToolsProtocol):
         )
 
     def _replay_head(self, fields: dict[str, Any]) -> None:
+        self._flush()
         super().on_message_begin()
         super().on_url(self._url)
         for name, value in fields.items():
