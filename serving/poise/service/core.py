@@ -73,7 +73,7 @@ class Service:
         with self._starting:
             if any(thread.is_alive() for thread in self._threads):
                 return
-            self._ids = map(f"{secrets.token_hex(6)}-".__add__, map(str, itertools.count(1)))
+            self._ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
             jobs = [self._refresh, *([self._decision_log.flush] if self._decision_log else [])]
             self._threads = [
                 threading.Thread(None, self._repeat, args=[j], daemon=True) for j in jobs
