@@ -62,6 +62,7 @@ def test_every_decision_is_logged_and_can_be_replayed(tmp_path, flask):
     first, *rest, last = map(
         json.loads, (tmp_path / "log/decisions.jsonl").read_text().splitlines()
     )
+    assert first["time"].endswith("Z")
     assert 0 < time.time() - datetime.fromisoformat(first.pop("time")).timestamp() < 60
     sent = {
         "request_id": "order-7",
