@@ -97,7 +97,7 @@ def option_rows():
 
 
 def test_the_reference_lists_every_setting_and_option():
-    lines = (ROOT / "docs/reference.md").read_text().splitlines()
+    lines = "".join(page.read_text() for page in ROOT.glob("docs/*reference.md")).splitlines()
     assert [row for row in setting_rows() + option_rows() if row not in lines] == []
 
 
