@@ -1,7 +1,8 @@
 """What a policy file says about itself, and the seal that shows it to be whole."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field
+import re
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import orjson
@@ -16,6 +17,12 @@ METADATA_KEY = "poise"
 _SEAL_START = b"\x72\x4c\x0a\x08checksum\x12\x40"
 _SEAL_LENGTH = len(_SEAL_START) + 64
 _PRODUCER_FIELD = b"\x12\x05" + PRODUCER.encode()
+
+# The short words count only alone: "passengers" and "reward_shaping" are no secrets.
+_SECRET = re.compile(
+    r"pass(w|code|phrase)|secret|token|credential|authoriz|authent|pincode"
+    r"|(?<![a-z])(pass|pwd|pin|o?auth|(api|access|private)?key)s?(?![a-z])"
+)
 
 
 @dataclass(frozen=True)
@@ -34,20 +41,28 @@ class Metadata:
     seed: int | None = None
     evaluation: dict[str, Any] | None = None
 
+    def public(self) -> "Metadata":
+        """With null for each argument that could be a password or a path: it is withheld."""
+        return replace(
+            self,
+            env=self.env and _without_secrets(self.env, "args"),
+            settings=_without_secrets(self.settings, "env_args"),
+        )
+
     def clash(self, other: "Metadata") -> str | None:
         """Why the same numbers would mean something else to the other policy, if they would."""
         for name in ("features", "actions"):
             ours, theirs = getattr(self, name), getattr(other, name)
             if ours != theirs and sorted(ours) == sorted(theirs):
                 return f"its {name} are in another order"
-        if self.env and other.env:
-            ours, theirs = (
-                [wrapper for wrapper in env["wrappers"] if wrapper["name"] != "TimeLimit"]
-                for env in (self.env, other.env)
-            )
-            if ours != theirs:
-                return "it was trained behind other wrappers"
+        if self.env and other.env and self._wrappers() != other._wrappers():
+            return "it was trained behind other wrappers"
         return None
+
+    def _wrappers(self) -> list[dict[str, Any]]:
+        """Those that may change what a state means, as any file may show them."""
+        wrappers = (self.public().env or {}).get("wrappers", [])
+        return [wrapper for wrapper in wrappers if wrapper["name"] != "TimeLimit"]
 
     def to_json(self) -> str:
         return orjson.dumps(asdict(self)).decode()
@@ -65,6 +80,30 @@ class Metadata:
                 "upgrade Poise"
             )
         return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
+
+
+def _without_secrets(recipe: dict[str, Any], arguments: str) -> dict[str, Any]:
+    public = dict(recipe)
+    if arguments in recipe:
+        public[arguments] = _withhold(recipe[arguments])
+    if "wrappers" in recipe:
+        public["wrappers"] = [
+            _withhold(each) | {"name": each["name"]} for each in recipe["wrappers"]
+        ]
+    return public
+
+
+def _withhold(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: None if _is_secret(key) else _withhold(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_withhold(item) for item in value]
+    return value if isinstance(value, int | float) else None
+
+
+def _is_secret(key: Any) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
+    return _SECRET.search(words) is not None
 
 
 def seal(model: bytes) -> bytes:

@@ -47,6 +47,7 @@ class Served:
 
     def __init__(self, name: str, policy: Policy) -> None:
         self.name, self.policy, self.familiarity = name, policy, Familiarity(policy)
+        self.public = policy.metadata.public()
 
     @cached_property
     def example(self) -> str:

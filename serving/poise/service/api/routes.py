@@ -35,7 +35,7 @@ def describe(service: Service, request: Request) -> Reply:
 def list_policies(service: Service, request: Request) -> Reply:
     default = service.registry.default if service.registry.default in service.served else None
     listed = [
-        {"name": name, "version": served.policy.version, "env": served.policy.metadata.env}
+        {"name": name, "version": served.policy.version, "env": served.public.env}
         for name, served in service.served.items()
     ]
     return json_reply({"policies": listed, "default": default})
@@ -72,7 +72,7 @@ def page(service: Service, request: Request) -> Reply:
 
 
 def _description(served: Served) -> Json:
-    return {"name": served.name, "version": served.policy.version, **vars(served.policy.metadata)}
+    return {"name": served.name, "version": served.policy.version, **vars(served.public)}
 
 
 def _model(tail: str = "") -> tuple[str, ...]:
