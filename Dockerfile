@@ -25,9 +25,8 @@ FROM base AS serve
 # What is copied or mounted at /policy is served. The last is for plain gunicorn.
 ENV POISE_HOST=0.0.0.0 POISE_POLICY_IF_PRESENT=/policy \
     GUNICORN_CMD_ARGS="--bind 0.0.0.0:8000 --worker-tmp-dir /dev/shm --no-control-socket"
+COPY deploy/healthcheck.py /
 USER 10001
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=3s --start-period=5s CMD python -c \
-    "import http.client as h; c = h.HTTPConnection('127.0.0.1', ${POISE_PORT:-${PORT:-8000}}); \
-    c.request('GET', '/ready'); exit(c.getresponse().status != 200)"
+HEALTHCHECK --interval=10s --timeout=3s --start-period=5s CMD ["python", "/healthcheck.py"]
 CMD ["poise", "serve"]

@@ -5,6 +5,7 @@ metadata:
   name: cartpole
 spec:
   predictor:
+    terminationGracePeriodSeconds: 50
     containers:
       - name: kserve-container
         image: poise # your registry's copy
@@ -16,6 +17,9 @@ spec:
           - { containerPort: 8000, protocol: TCP }
         readinessProbe:
           httpGet: { path: /v2/health/ready, port: 8000 }
+        lifecycle:
+          preStop: # requests keep coming until every proxy has heard that the pod is leaving
+            exec: { command: [sleep, "5"] }
         resources:
           requests: { cpu: "1", memory: 256Mi }
           limits: { cpu: "1", memory: 640Mi }

@@ -86,6 +86,11 @@ def serve(**options: Any) -> None:
     POLICY (or POISE_POLICY) is a policy file, or a folder of them; changes are followed.
     Without one, the bundled CartPole policy is served.
     """
+    if sys.platform == "win32":
+        raise PoiseError(
+            "`poise serve` needs Linux or macOS; on Windows, run it in the container or in WSL, "
+            "or serve the Flask app: waitress-serve --listen=127.0.0.1:8000 --call poise:create_app"
+        )
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
     from poise.service.server import launch
 

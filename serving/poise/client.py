@@ -4,12 +4,14 @@ import os
 import re
 import socket
 import threading
+from collections.abc import Mapping
 from typing import Any, Self
 from urllib.parse import SplitResult, quote, urlsplit
 
 import orjson
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
+from poise.arrays import is_numeric, plain
 from poise.errors import RequestError, ServiceError, UsageError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -23,13 +25,22 @@ class Client:
     """`url` is the service's, or that of one of its policies. With `ws://`, it uses the stream."""
 
     def __init__(
-        self, url: str = DEFAULT_URL, api_key: str | None = None, timeout: float = 10
+        self,
+        url: str = DEFAULT_URL,
+        api_key: str | None = None,
+        timeout: float = 10,
+        *,
+        made_up: bool = False,
     ) -> None:
+        """With `made_up`, the service keeps these states apart from real traffic."""
         self._address = _parse(url)
-        self.url, self._timeout = self._address.geturl(), timeout
+        self.url = self._address.geturl()
+        self._timeout = timeout
         self._headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
         if not "".join(self._headers.values()).isprintable():
             raise UsageError("the API key must be one line of text")
+        if made_up:
+            self._headers["Poise-Made-Up"] = "true"
         self._act_path = f"{self._address.path}/act"
         self._acting = _Stream if self._address.scheme.startswith("ws") else _Http
         self._open: dict[tuple[type, int], _Http] = {}
@@ -47,7 +58,7 @@ class Client:
             else {"state": state, "action_mask": action_mask}
         )
         try:
-            body = orjson.dumps(message, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
+            body = orjson.dumps(message, _listed)
         except TypeError as error:
             raise RequestError(
                 f"send numbers, lists, dicts and arrays: {error}", "bad_state"
@@ -189,6 +200,18 @@ class _Stream(_Http):
     def _check_open(self) -> None:
         if reason := self._protocol.close_rcvd or self._protocol.parser_exc:
             raise ConnectionError(f"it closed the stream: {reason}")
+
+
+def _listed(value: Any) -> Any:
+    """For what JSON has no form for."""
+    if is_numeric(value):  # quicker than a list, and a float32 keeps its few digits
+        return orjson.Fragment(orjson.dumps(value, plain, orjson.OPT_SERIALIZE_NUMPY))
+    if isinstance(value, Mapping):
+        return dict(value)
+    listed = list(value) if isinstance(value, tuple) else plain(value)
+    if listed is value:
+        raise TypeError
+    return listed
 
 
 def _parse(url: str) -> SplitResult:

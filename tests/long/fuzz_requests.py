@@ -12,11 +12,16 @@ import atheris
 
 sys.path[:0] = [str(Path(__file__).parents[2] / folder) for folder in ("tests/support", "examples")]
 with atheris.instrument_imports(include=["poise"]):
+    from poise.service.answering import answer
     from poise.service.api.routes import ROUTES
     from poise.service.core import Service
     from poise.service.messages import TENSOR_HEADER, Request
+    from poise.service.monitoring.tally import Tally
     from poise.service.options import Options
-    from poise.service.registry import Registry
+    from poise.service.policies.registry import Registry
+    from poise.service.server.front import Front
+    from poise.service.server.http import HttpWire
+    from poise.service.server.wire import Call, Ended
 
 from policies import foreign, untrained  # noqa: E402
 from toys import CUES  # noqa: E402
@@ -26,24 +31,48 @@ for name in ("float64", "matrix", "thousand", "discrete", "multi", "binary", "tu
     untrained(folder / f"{name}.onnx", CUES[name][0], masked=name == "dict")
 foreign(folder / "other.onnx", outputs=["action"])
 service = Service(
-    Options(decision_log=folder, decision_log_bytes=10**6), Registry(folder, None, None)
+    Options(decision_log=folder, decision_log_bytes=10**6), Registry(folder, None), Tally()
 )
 service.start()
-TARGETS = [(route, name) for route in ROUTES if route.method == "POST" for name in service.served]
+TARGETS = [
+    (route, name) for route in ROUTES if route.method == "POST" for name in service.registry.served
+]
+FRONT = Front(service)
 
 
 def refuse_constant(name):
     raise AssertionError(f"{name} in a reply")
 
 
+def talk(data):
+    """As a connection does, with the bytes of HTTP, and then perhaps of a WebSocket."""
+    wire = HttpWire(FRONT)
+    while not isinstance(wire, Ended) and (wire.arrived or data):
+        if not wire.arrived:
+            piece = data[:50]
+            data = data[50:]
+            wire.feed(piece)
+        elif isinstance(item := wire.arrived.popleft(), Call):
+            reply = FRONT.answer(item)
+            assert reply.status < 500 and wire.encode(item, reply)
+            wire = Ended() if item.is_last else wire
+        elif not isinstance(item, bytes):
+            wire.close()
+            wire = item
+    wire.close()
+
+
 def ask(data):
-    """The first byte picks the route and the policy. Binary tensors follow a NUL."""
+    """The first byte picks the route and the policy, or raw bytes. Binary tensors follow a NUL."""
+    if data >= b"\x80":
+        talk(data[1:])
+        return
     route, name = TARGETS[data[0] % len(TARGETS) if data else 0]
     text, parted, tensors = (
         data[1:].partition(b"\0") if route.name == "v2_infer" else (data[1:], b"", b"")
     )
     headers = {TENSOR_HEADER: str(len(text))} if parted else {}
-    reply = service.answer(route, Request("POST", headers, text + tensors, {"policy": name}))
+    reply = answer(service, route, Request("POST", headers, text + tensors, {"policy": name}))
     assert reply.status < 500
     json.loads(
         reply.body[: int(dict(reply.headers).get(TENSOR_HEADER, 2**30))],
@@ -52,7 +81,7 @@ def ask(data):
 
 
 def valid_bodies(route, name):
-    space = service.served[name].policy.space
+    space = service.registry.served[name].policy.space
     state, row = space.example(), space.encode(space.example())
     if route.name == "act":
         yield json.dumps({"state": state, "action_mask": [1, True]}).encode()
@@ -73,5 +102,19 @@ def valid_bodies(route, name):
 for index, target in enumerate(TARGETS):
     for number, body in enumerate(valid_bodies(*target)):
         (corpus / f"{index}-{number}").write_bytes(bytes([index]) + body)
+HANDSHAKE = (
+    b"GET /policies/discrete/stream HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\n"
+    b"Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+    b"Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+)
+CONVERSATIONS = [
+    HANDSHAKE + b"\x81\x81\0\0\0\x001" + b"\x89\x80\0\0\0\0" + b"\x88\x80\0\0\0\0",
+    b"POST /policies/discrete/act HTTP/1.1\r\nExpect: 100-continue\r\nX-Request-ID: a\r\n"
+    b"Transfer-Encoding: chunked\r\n\r\n1\r\n1\r\n0\r\n\r\nHEAD /page/map.js HTTP/1.0\r\n\r\n",
+    b"POST http://x/policies/discrete/act?a HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n"
+    b"Content-Length: 1\r\n\r\n1OPTIONS /act HTTP/1.1\r\nAccess-Control-Request-Headers: a\r\n\r\n",
+]
+for number, conversation in enumerate(CONVERSATIONS):
+    (corpus / f"raw-{number}").write_bytes(b"\x80" + conversation)
 atheris.Setup([*sys.argv, str(corpus), f"-artifact_prefix={folder}/"], ask)
 atheris.Fuzz()

@@ -16,10 +16,13 @@ from poise.review.diff import Diff
 from poise.service.monitoring import decision_log
 from poise.service.monitoring.decision_log import DecisionLog
 from poise.service.monitoring.familiarity import Familiarity
+from poise.service.monitoring.journal import Journal
+from poise.service.policies.served import Served
 from policies import untrained
 from servers import STATE, Server, eventually, poise
 
 POLICY = Policy.load(BUNDLED)
+SERVED = Served("p", POLICY)
 STATES = np.random.default_rng(0).normal(0, 0.05, (300, 4)).astype("f")
 
 
@@ -44,7 +47,7 @@ def test_no_state_of_100_ordinary_episodes_is_flagged():
 
 def test_recent_moments_stand_beside_trainings(server):
     server.post({"states": [[0, 0, 0.01, 0], [0, 0, 0.03, 0]] * 500})
-    server.post([0, 0, 0.2, 0], x_request_id="poise-page")
+    server.post([0, 0, 0.2, 0], poise_made_up="true")
     angle = {"feature": "pole angle"}
     assert server.metric("poise_feature_mean", over="recent", **angle) == pytest.approx(0.02)
     assert server.metric("poise_feature_deviation", over="recent", **angle) == pytest.approx(0.01)
@@ -91,9 +94,9 @@ def test_a_killed_worker_leaves_a_readable_log(tmp_path):
 
 def logged(folder, most_bytes, times):
     dropped = []
-    log = DecisionLog(folder, most_bytes, dropped.append)
+    log = DecisionLog(Journal(folder, "decisions", most_bytes, 10), dropped.append)
     for i in range(times):
-        log.add(str(i), "p", POLICY, POLICY.decide(STATES), None)
+        log.add({"request_id": str(i)}, SERVED, POLICY.decide(STATES), None)
         log.flush()
     return log, dropped
 
@@ -113,8 +116,9 @@ def test_lines_lost_to_a_full_or_slow_disk_are_counted(tmp_path, monkeypatch):
     (tmp_path / "decisions.jsonl").symlink_to("/dev/full")
     log, dropped = logged(tmp_path, 10**7, 1)
     assert dropped == [300]
-    monkeypatch.setattr(decision_log, "_MOST_WAITING_BYTES", 1)
-    log.add("x", "p", POLICY, POLICY.decide(STATES), None)
+    for name in ("_BEHIND_BYTES", "_MOST_WAITING_BYTES", "_PATIENCE_SECONDS"):
+        monkeypatch.setattr(decision_log, name, 0)
+    log.add({}, SERVED, POLICY.decide(STATES), None)
     assert dropped == [300, 299]
 
 

@@ -53,7 +53,7 @@ def test_a_state_encodes_alike_from_the_environment_and_from_json(gym_space, see
     as_json = orjson.loads(orjson.dumps(state, lambda array: array.tolist()))
     assert encoded.ravel().tolist() == numbers_in(gym_space, state)
     assert np.array_equal(space.encode_batch([as_json] * 2), np.concatenate([encoded] * 2))
-    assert np.array_equal(space.encode(space.decode(encoded[0])), space.accept(encoded, "state"))
+    assert np.array_equal(space.encode(space.decode(encoded[0])), space.accept(encoded))
 
 
 @given(

@@ -6,8 +6,9 @@ import pytest
 from gymnasium import spaces
 
 from poise import Policy
-from poise.service import registry
-from poise.service.registry import Registry
+from poise.service.policies import registry
+from poise.service.policies.registry import Registry
+from poise.service.policies.shelf import Shelf
 from policies import foreign, put, untrained
 from servers import Server, eventually
 
@@ -31,7 +32,7 @@ def settle(monkeypatch):
 
 
 def served(following):
-    return {name: policy.version for name, policy in following.policies.items()}
+    return {name: each.policy.version for name, each in following.served.items()}
 
 
 @pytest.mark.parametrize("flask", [False, True])
@@ -63,7 +64,7 @@ def test_a_dead_workers_replacement_serves_the_last_good_policy(path, versions):
 
 
 def test_a_file_overwritten_slowly_in_place(path, versions, settle):
-    following, new = Registry(path, None, None), versions[1].file.content
+    following, new = Registry(path, None), versions[1].file.content
     with path.open("r+b", buffering=0) as file:
         for start in range(0, len(new), 200):
             assert served(following) == {"policy": versions[0].version}
@@ -76,7 +77,7 @@ def test_a_config_maps_symlinks(tmp_path, versions):
     (folder := tmp_path / "mounted").mkdir()
     (folder / "..data").symlink_to(tmp_path / "v0")
     (folder / "policy.onnx").symlink_to("..data/policy.onnx")
-    following = Registry(folder, None, None)
+    following = Registry(folder, None)
     (folder / "..next").symlink_to(tmp_path / "v1")
     (folder / "..next").replace(folder / "..data")
     following.refresh()
@@ -93,17 +94,17 @@ def test_a_config_maps_symlinks(tmp_path, versions):
     ],
 )
 def test_a_policy_that_would_break_callers_is_refused(path, versions, settle, other):
-    following = Registry(path, None, None)
+    following = Registry(path, None)
     untrained(path, **other)
     assert settle(following) == ["policy"]
     assert served(following) == {"policy": versions[0].version}
 
 
 def test_policies_come_and_go_but_the_default_stays(path, versions, settle):
-    following = Registry(path.parent, None, None)
+    following = Registry(path.parent, None)
     other = Policy.load(foreign(path.with_name("other.onnx")))
     following.refresh()
-    assert "other" not in following.policies  # it has no checksum, so it must lie still first
+    assert "other" not in following.served  # it has no checksum, so it must lie still first
     following.refresh()
     assert served(following)["other"] == other.version
     path.with_name("other.onnx").unlink()
@@ -114,7 +115,7 @@ def test_policies_come_and_go_but_the_default_stays(path, versions, settle):
 
 def test_weights_that_come_late_are_picked_up(tmp_path, settle, monkeypatch):
     monkeypatch.setattr(registry, "RETRY_SECONDS", 0)
-    following = Registry(path := foreign(tmp_path / "p.onnx"), None, None)
+    following = Registry(path := foreign(tmp_path / "p.onnx"), None)
     foreign(path, save_as_external_data=True, location="w").with_name("w").rename(tmp_path / "late")
     assert settle(following) + settle(following) == ["p"]
     (tmp_path / "late").rename(tmp_path / "w")
@@ -123,7 +124,8 @@ def test_weights_that_come_late_are_picked_up(tmp_path, settle, monkeypatch):
 
 
 def test_a_worker_that_missed_a_good_file_learns_of_it(tmp_path, path, versions, settle):
-    quick, slow = Registry(path, None, tmp_path), Registry(path, None, tmp_path)
+    shelf = Shelf((tmp_path / "shelf").open("w+b"))
+    quick, slow = Registry(path, None, shelf), Registry(path, None, shelf)
     put(path, versions[1].file.content)
     quick.refresh()
     put(path, b"broken")

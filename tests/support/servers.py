@@ -109,17 +109,21 @@ class Http:
 class Server(Http):
     """`poise serve`, or with `flask=True` the Flask app under plain gunicorn."""
 
-    def __init__(self, policy=None, flask=False, workers=1, port=None, **options):
+    def __init__(self, policy=None, flask=False, workers=1, port=None, metrics_in=None, **options):
         super().__init__(port or free_port())
         options |= {"policy": policy} if policy else {}
         variables = {f"POISE_{name.upper()}": value for name, value in options.items()}
+        shared = {"PROMETHEUS_MULTIPROC_DIR": metrics_in} if metrics_in else {}
         command = [BIN / "poise", "serve", f"--port={self.port}"]
         if flask:
             address = f"--bind=127.0.0.1:{self.port}"
             command = [BIN / "gunicorn", "poise:create_app()", address, "--no-control-socket"]
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 - lives as long as the server
         self.process = subprocess.Popen(
-            [*command, f"--workers={workers}"], stderr=self._log, env=environment(**variables)
+            [*command, f"--workers={workers}"],
+            stderr=self._log,
+            env=environment(**variables | shared),
+            start_new_session=True,  # so that a test may signal its whole group
         )
         eventually(lambda: listens(self.port) or self.process.poll() is not None, 60)
         assert self.process.poll() is None, self.log

@@ -22,8 +22,10 @@ _DTYPES = {
 
 def adopt(session: onnxruntime.InferenceSession, output: str | None) -> tuple[Metadata, Network]:
     """The network gives Q-values, [batch, actions], or the actions themselves, [batch]."""
-    tensor, output = _only_input(session), _chosen_output(session, output)
-    dtype, (batch, shape) = _DTYPES[tensor.type], _split_shape(tensor)
+    tensor = _only_input(session)
+    output = _chosen_output(session, output)
+    dtype = _DTYPES[tensor.type]
+    batch, shape = _split_shape(tensor)
     low, high = {"uint8": (0, 255), "bool": (0, 1)}.get(dtype, (None, None))
     least, most = (0, high) if high else (-_WHOLE_LIMIT, _WHOLE_LIMIT)
     box = {"type": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}
@@ -78,14 +80,19 @@ def _only_input(session: onnxruntime.InferenceSession) -> Any:
 
 def _chosen_output(session: onnxruntime.InferenceSession, name: str | None) -> str:
     outputs = session.get_outputs()
-    names: list[str] = [output.name for output in outputs]
-    if name in names:
-        return str(name)
-    if len(names) == 1:
-        return names[0]
-    raise PolicyError(
-        f"its outputs are {_listed(outputs)}; name the Q-values or the action with --onnx-output"
-    )
+    chosen = [output for output in outputs if name in (None, output.name)]
+    if len(chosen) != 1:
+        lack = f"it has no output {name!r}: " if name is not None else ""
+        raise PolicyError(
+            f"{lack}its outputs are {_listed(outputs)}; "
+            "name the Q-values or the action with --onnx-output"
+        )
+    if not chosen[0].type.startswith("tensor("):
+        raise PolicyError(
+            f"its output {_listed(chosen)} is no array; export it with a plain one "
+            "(for skl2onnx, with the option zipmap=False)"
+        )
+    return str(chosen[0].name)
 
 
 def _split_shape(tensor: Any) -> tuple[bool, list[int]]:

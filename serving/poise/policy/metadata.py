@@ -1,6 +1,5 @@
-"""What a policy file says about itself, and the seal that shows it to be whole."""
+"""What a policy file says about itself."""
 
-import hashlib
 import re
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -8,15 +7,12 @@ from typing import Any
 import orjson
 
 from poise.errors import PolicyError
+from poise.policy.seals import PRODUCER, seal
+
+__all__ = ["FORMAT", "METADATA_KEY", "PRODUCER", "Metadata", "seal"]  # all that a writer needs
 
 FORMAT = 1
-PRODUCER = "poise"
 METADATA_KEY = "poise"
-
-# Protocol buffers concatenate, so these bytes append one more `metadata_props` entry to a model.
-_SEAL_START = b"\x72\x4c\x0a\x08checksum\x12\x40"
-_SEAL_LENGTH = len(_SEAL_START) + 64
-_PRODUCER_FIELD = b"\x12\x05" + PRODUCER.encode()
 
 # The short words count only alone: "passengers" and "reward_shaping" are no secrets.
 _SECRET = re.compile(
@@ -104,20 +100,3 @@ def _withhold(value: Any) -> Any:
 def _is_secret(key: Any) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()
     return _SECRET.search(words) is not None
-
-
-def seal(model: bytes) -> bytes:
-    return model + _SEAL_START + hashlib.sha256(model).hexdigest().encode()
-
-
-def is_ours(content: bytes) -> bool:
-    """Either end will do: a file that is half overwritten may have only one of them."""
-    return content[2:].startswith(_PRODUCER_FIELD) or content[-_SEAL_LENGTH:-64] == _SEAL_START
-
-
-def check_seal(content: bytes) -> None:
-    if seal(content[:-_SEAL_LENGTH]) != content:
-        raise PolicyError(
-            "its checksum does not match: it was cut short or changed after export; "
-            "copy or export it again"
-        )

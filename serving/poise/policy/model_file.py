@@ -2,16 +2,19 @@
 
 import hashlib
 import re
+import stat
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import onnxruntime
 
 from poise.errors import PolicyError
-from poise.policy.metadata import check_seal, is_ours
+from poise.policy.seals import check_seal, is_ours
 
 # How a tensor's `external_data` names its file: the key, then a string of at most 127 bytes.
 _EXTERNAL_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
+_MOST_BYTES = 2**31  # of a protocol buffer
 
 
 @dataclass(frozen=True)
@@ -24,18 +27,22 @@ class ModelFile:
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
         try:
-            content = path.read_bytes()
+            content = _read(path)
             _refuse_lookalikes(content)
             if is_ours(content):
                 check_seal(content)
                 return cls(content, {})
             names = sorted(_external_names(content))
-            return cls(content, {name: (path.parent / name).read_bytes() for name in names})
+            return cls(content, {name: _read(path.parent / name) for name in names})
         except OSError as error:
             what = "" if error.filename == str(path) else f": {error.filename}"
             raise PolicyError(f"{error.strerror}{what}") from None
 
     @property
+    def size(self) -> int:
+        return len(self.content) + sum(map(len, self.weights.values()))
+
+    @cached_property
     def version(self) -> str:
         digest = hashlib.sha256(self.content)
         for data in self.weights.values():
@@ -46,6 +53,8 @@ class ModelFile:
         options = onnxruntime.SessionOptions()
         # Workers are processes. Thread pools would spin on their cores, and not survive a fork.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        # With these, each session would keep the memory of the largest batch that it ever ran.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         options.log_severity_level = 4
         if self.weights:
             options.add_external_initializers_from_files_in_memory(
@@ -63,6 +72,15 @@ class ModelFile:
                 ) from None
             reason = str(error).strip().splitlines()[0]
             raise PolicyError(f"it is cut short, or not an ONNX model ({reason})") from None
+
+
+def _read(path: Path) -> bytes:
+    about = path.stat()
+    if not stat.S_ISREG(about.st_mode):  # a pipe or a device may never end
+        raise PolicyError(f"{path.name} is not a plain file")
+    if about.st_size > _MOST_BYTES:
+        raise PolicyError(f"{path.name} is over 2 GiB")
+    return path.read_bytes()
 
 
 def _refuse_lookalikes(content: bytes) -> None:

@@ -1,22 +1,28 @@
 """A policy, run in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from poise.errors import PolicyError, RequestError
+from poise.errors import PoiseError, PolicyError, RequestError
 from poise.policy.foreign import Network, adopt
-from poise.policy.metadata import METADATA_KEY, Metadata, is_ours
+from poise.policy.masks import Masks
+from poise.policy.metadata import METADATA_KEY, Metadata
 from poise.policy.model_file import ModelFile
-from poise.policy.spaces import Array, Leaf, build_space
+from poise.policy.seals import check_seal
+from poise.policy.spaces import Array, build_space
 
 BUNDLED = Path(__file__).with_name("cartpole.onnx")
 
-# Larger batches run in parts, which bounds the memory that the network's activations take.
+# Larger batches run in parts, which bounds the memory that the network's activations take. They
+# grow with a state's numbers, and with a layer's width, which the size of the weights bounds.
 _NUMBERS_PER_RUN = 1 << 19
+_WEIGHT_BYTES_PER_RUN = 1 << 25
+_FEWEST_ROWS = 16  # or reading a large network's weights would take all the time
 
 
 class Decisions(NamedTuple):
@@ -31,19 +37,22 @@ class Policy:
 
     def __init__(self, file: ModelFile, onnx_output: str | None = None) -> None:
         session = file.session()
+        stored = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
         self._network: Network
-        if is_ours(file.content):
-            stored = session.get_modelmeta().custom_metadata_map[METADATA_KEY]
+        if stored is None:
+            self.metadata, self._network = adopt(session, onnx_output)
+        else:
+            check_seal(file.content)
             self.metadata = Metadata.from_json(stored)
             self._network = lambda states: session.run(["q_values"], {"state": states})[0]
-        else:
-            self.metadata, self._network = adopt(session, onnx_output)
-        self.file, self.version = file, file.version
+        self.file = file
+        self.version = file.version
         self.space = build_space(self.metadata.state_space)
-        self._rows_per_run = max(1, _NUMBERS_PER_RUN // self.space.size)
+        self.masks = Masks(self.metadata, self.space)
+        by_weights = max(_FEWEST_ROWS, _WEIGHT_BYTES_PER_RUN // file.size)
+        self._rows_per_run = max(1, min(by_weights, _NUMBERS_PER_RUN // self.space.size))
         self._first_action = (self.metadata.action_space or {}).get("start", 0)
-        self._mask_space = Leaf(mask_description(len(self.metadata.actions)))
-        self.decide(self.space.encode(self.space.example()), self._trial_mask())
+        self._try_out()
 
     @classmethod
     def load(cls, path: str | PathLike[str], onnx_output: str | None = None) -> "Policy":
@@ -51,43 +60,20 @@ class Policy:
         path = Path(path)
         if path.is_dir():
             path /= "policy.onnx"
-        try:
+        with refusing(f"cannot load the policy {path}: "):
             return cls(ModelFile.read(path), onnx_output)
-        except (PolicyError, RequestError) as error:
-            raise PolicyError(f"cannot load the policy {path}: {error}") from None
 
     def act(self, state: Any, action_mask: Any = None) -> int:
-        masks = None if action_mask is None else self.read_masks([action_mask], "action_mask")
+        masks = None if action_mask is None else self.masks.read(action_mask)
         return int(self.decide(self.space.encode(state), masks).actions[0])
-
-    def read_masks(self, masks: Sequence[Any], name: str) -> Array:
-        if not self.metadata.actions:
-            raise RequestError("this policy gives no Q-values, so it takes no mask", "bad_mask")
-        try:
-            allowed = self._mask_space.encode_batch(masks) > 0
-        except RequestError as error:
-            ours = "states[0]" if name == "action_mask" else "states"
-            raise RequestError(str(error).replace(ours, name, 1), "bad_mask") from None
-        some = allowed.any(axis=1)
-        if not some.all():
-            where = name if name == "action_mask" else f"{name}[{some.argmin()}]"
-            raise RequestError(f"{where} allows no action; at least one must be true", "bad_mask")
-        return allowed
 
     def decide(self, states: Array, masks: Array | None = None) -> Decisions:
         """Act on a batch of encoded states."""
-        if masks is not None and len(masks) != len(states):
-            raise RequestError(f"there are {len(states)} states but {len(masks)} masks", "bad_mask")
+        masks = self.masks.allowed(states, masks)
         if not len(states):
             width = len(self.metadata.actions)
             no_values = np.empty((0, width), np.float32) if width else None
             return Decisions(states, masks, np.empty(0, np.int64), no_values)
-        if masks is None and self.metadata.masked:
-            raise RequestError(
-                "this policy was trained with action masks, so it needs one: send action_mask "
-                f"(action_masks in a batch), {len(self.metadata.actions)} booleans for each state",
-                "bad_mask",
-            )
         q_values = self._run(states)
         if q_values.ndim == 1:
             return Decisions(states, masks, q_values.astype(np.int64), None)
@@ -99,15 +85,34 @@ class Policy:
         actions = columns + self._first_action if self._first_action else columns
         return Decisions(states, masks, actions, q_values)
 
+    def example(self) -> tuple[Array, Array | None]:
+        """A state that it answers, as a batch of one, and the mask that must go with it."""
+        states = self.space.encode(self.space.example())
+        if self.masks.columns is not None:
+            states[:, self.masks.columns] = 1
+        anything = np.ones((1, len(self.metadata.actions)), bool)
+        return states, anything if self.masks.are_needed else None
+
     def _run(self, states: Array) -> Array:
         if len(states) <= self._rows_per_run:
             return self._network(states)
         starts = range(0, len(states), self._rows_per_run)
         return np.concatenate([self._network(states[i : i + self._rows_per_run]) for i in starts])
 
-    def _trial_mask(self) -> Array | None:
-        return np.ones((1, len(self.metadata.actions)), bool) if self.metadata.masked else None
+    def _try_out(self) -> None:
+        q_values = self.decide(*self.example()).q_values
+        width = 0 if q_values is None else q_values.shape[1]
+        if width != len(self.metadata.actions):
+            raise PolicyError(f"it gives {width} Q-values for {len(self.metadata.actions)} actions")
+        if len(self.metadata.features) not in (0, self.space.size):
+            raise PolicyError("its features are not one for each number of a state")
 
 
-def mask_description(actions: int) -> dict[str, Any]:
-    return {"type": "MultiBinary", "shape": [actions], "dtype": "int8", "low": 0, "high": 1}
+@contextmanager
+def refusing(preface: str = "") -> Iterator[None]:
+    """Whatever goes wrong with a file, foreseen or not, becomes a `PolicyError` of one line."""
+    try:
+        yield
+    except Exception as error:
+        reason = str(error) if isinstance(error, PoiseError) else f"it cannot be used ({error!r})"
+        raise PolicyError(preface + " ".join(reason.split())) from None

@@ -82,15 +82,15 @@ class Diff:
         while lines := file.readlines(_CHARACTERS_AT_ONCE):
             parsed = [_parse(line) for line in lines if not line.isspace()]
             self._unreadable += parsed.count(None)
-            yield [entry for entry in parsed if entry]
+            yield [entry for entry in parsed if entry and not entry.get("made_up")]
 
     def _compare(self, entries: list[Json]) -> None:
         policy, masks = self._policy, [entry.get("action_mask") for entry in entries]
         try:
             allowed = None
             if any(masks):
-                anything = None if policy.metadata.masked else [True] * len(policy.metadata.actions)
-                allowed = policy.read_masks([mask or anything for mask in masks], "action_masks")
+                anything = None if policy.masks.are_needed else [1] * len(policy.metadata.actions)
+                allowed = policy.masks.read_batch([mask or anything for mask in masks])
             made = policy.decide(policy.space.encode_batch([e["state"] for e in entries]), allowed)
         except RequestError as error:
             raise PoiseError(f"the policy cannot take what is logged: {error}") from None

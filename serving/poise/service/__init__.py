@@ -1,1 +1,1 @@
-"""The HTTP service: what requests mean (`core`, `api`), and the ways in (`app`, `server`)."""
+"""The HTTP service: its parts (`core`), what requests mean (`api`), and the ways in."""

@@ -1,18 +1,16 @@
 """Requests and replies, as handlers see them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
 from poise.errors import RequestError
 from poise.files import decode
 
-if TYPE_CHECKING:
-    from poise.service.core import Service
-
 TENSOR_HEADER = "inference-header-content-length"
+MADE_UP_HEADER = "poise-made-up"
+LONGEST_ID = 200
 
 STATUSES = {
     **dict.fromkeys(("bad_request", "bad_json", "bad_state", "bad_mask"), 400),
@@ -25,15 +23,25 @@ STATUSES = {
     "unsupported_encoding": 415,
     "headers_too_large": 431,
     "internal": 500,
+    "overloaded": 503,
 }
+_ADVICE = {
+    "unauthorized": (("www-authenticate", "Bearer"),),
+    "overloaded": (("retry-after", "1"),),
+}
+
+Body = bytes | bytearray
+Fields = dict[str, str]  # a request's headers, with their names in lower case
+Headers = tuple[tuple[str, str], ...]  # a reply's
 
 
 @dataclass(slots=True)
 class Request:
     method: str
-    headers: dict[str, str]  # names in lower case
-    body: bytes
+    headers: Fields
+    body: Body
     args: dict[str, str]  # from the path: a policy's name and version
+    on_loop: bool = False  # it is being answered on an event loop, where others wait meanwhile
     id: str | None = None
 
 
@@ -42,17 +50,11 @@ class Reply:
     body: bytes
     status: int = 200
     content_type: str = "application/json"
-    headers: tuple[tuple[str, str], ...] = ()
+    headers: Headers = ()
 
 
-@dataclass(frozen=True)
-class Route:
-    name: str  # its label in metrics and logs
-    method: str
-    rules: tuple[str, ...]
-    handler: Callable[["Service", Request], Reply]
-    quick: bool = False  # it never blocks, so an event loop may call it
-    public: bool = False  # it needs no key
+class TooSlowForLoop(Exception):
+    """Raised by a handler before it has any effect, to be called again in a thread."""
 
 
 def json_reply(value: Any) -> Reply:
@@ -61,23 +63,27 @@ def json_reply(value: Any) -> Reply:
 
 def error_reply(error: RequestError) -> Reply:
     text = str(error).encode(errors="replace").decode()
-    reply = Reply(orjson.dumps({"error": text, "code": error.code}), STATUSES[error.code])
-    if error.code == "unauthorized":
-        reply.headers = (("www-authenticate", "Bearer"),)
-    return reply
+    body = orjson.dumps({"error": text, "code": error.code})
+    return Reply(body, STATUSES[error.code], headers=_ADVICE.get(error.code, ()))
 
 
-def too_large(limit: int) -> RequestError:
-    return RequestError(f"the body is over the limit of {limit:,} bytes", "too_large")
+def is_usable_id(given: str) -> bool:
+    return 0 < len(given) <= LONGEST_ID and given.isascii() and given.isprintable()
 
 
-def read_json(body: bytes) -> Any:
+def tokens(field: str) -> set[str]:
+    """The members of a header that is a list, whose case does not matter."""
+    return set(field.lower().replace(",", " ").split())
+
+
+def parse_json(body: Body) -> Any:
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError:
         pass
     try:
-        return orjson.loads(text := decode(body))
+        text = decode(bytes(body))
+        return orjson.loads(text)
     except UnicodeError:
         problem = "is not UTF-8 text"
     except orjson.JSONDecodeError as error:

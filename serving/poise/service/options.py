@@ -36,6 +36,7 @@ class Options:
     max_tensor_bytes: int = _option(16 * MIB, "The largest body with binary tensors.")
     max_header_bytes: int = _option(32768, "The largest request line and headers.")
     max_batch: int = _option(10_000, "The most states in a request.")
+    max_q_values: int = _option(1_000_000, "The most Q-values in a reply: states times actions.")
     request_timeout: int = _option(30, "Seconds for a client to send a request or take a reply.")
     keep_alive: int = _option(75, "Seconds for which an idle connection stays open.")
 

@@ -5,18 +5,35 @@ from typing import Any
 
 from poise.errors import RequestError, did_you_mean
 from poise.policy.spaces import Array, Json, Space, shown
-from poise.service.core import Served, Service
+from poise.service.api.deciding import decide
+from poise.service.core import Service
 from poise.service.messages import Reply, Request, json_reply
+from poise.service.policies.served import Served
 
-_ONE, _BATCH = frozenset({"state", "action_mask"}), frozenset({"states", "action_masks"})
+_ONE = frozenset({"state", "action_mask"})
+_BATCH = frozenset({"states", "action_masks"})
 
 
 def act(service: Service, request: Request) -> Reply:
-    served = service.find(request)
+    return json_reply(_act(service, request))
+
+
+def act_on_stream(service: Service, request: Request) -> Reply:
+    """A message has no headers, so its id goes in the body."""
+    reply = _act(service, request)
+    if request.id:
+        reply["request_id"] = request.id
+    return json_reply(reply)
+
+
+def _act(service: Service, request: Request) -> Json:
+    served = service.registry.find(request.args)
     try:
-        body = service.read_json(served, request)
+        body = service.limits.read_json(served, request.body, request)
     except RequestError as error:
-        raise _with_example(error, served) if error.code == "bad_json" else error from None
+        if error.code == "bad_json":
+            raise _with_example(error, served) from None
+        raise
     if type(body) is not dict:
         body = {"state": body}
     if "state" in body and _ONE.issuperset(body):
@@ -26,46 +43,49 @@ def act(service: Service, request: Request) -> Reply:
     raise _with_example(_wrong_keys(body), served)
 
 
-def _act_once(service: Service, served: Served, request: Request, state: Any, mask: Any) -> Reply:
+def _act_once(service: Service, served: Served, request: Request, state: Any, mask: Any) -> Json:
     policy = served.policy
     try:
         inputs = policy.space.encode(state)
     except RequestError as error:
-        is_batch = type(state) is list and state and _fits(policy.space, state[0])
-        raise _hinting(error, 'for a batch, use the key "states"') if is_batch else error from None
-    made = policy.decide(inputs, None if mask is None else policy.read_masks([mask], "action_mask"))
+        if type(state) is list and state and _fits(policy.space, state[0]):
+            raise _hinting(error, 'for a batch, use the key "states"') from None
+        raise
+    masks = None if mask is None else policy.masks.read(mask)
+    made, unfamiliar = decide(service, served, request, inputs, masks, (state,))
     q_values = None if made.q_values is None else made.q_values[0]
     reply: Json = {"action": made.actions.item(), "q_values": q_values, "version": policy.version}
-    if unfamiliar := service.record(served, request, made, (state,)):
+    if unfamiliar:
         reply["unfamiliar"] = unfamiliar
-    return json_reply(reply)
+    return reply
 
 
 def _act_on_batch(
     service: Service, served: Served, request: Request, states: Any, masks: Any
-) -> Reply:
+) -> Json:
     policy = served.policy
     try:
-        inputs = policy.space.encode_batch(_listed(service, states, "states", "bad_state"))
+        _check_list(service, served, states, "states", "bad_state")
+        inputs = policy.space.encode_batch(states)
     except RequestError as error:
-        is_one = error.code == "bad_state" and _fits(policy.space, states)
-        raise _hinting(error, 'for one state, use the key "state"') if is_one else error from None
+        if error.code == "bad_state" and _fits(policy.space, states):
+            raise _hinting(error, 'for one state, use the key "state"') from None
+        raise
     allowed: Array | None = None
     if masks is not None:
-        masks = _listed(service, masks, "action_masks", "bad_mask")
-        allowed = policy.read_masks(masks, "action_masks")
-    made = policy.decide(inputs, allowed)
+        _check_list(service, served, masks, "action_masks", "bad_mask")
+        allowed = policy.masks.read_batch(masks)
+    made, unfamiliar = decide(service, served, request, inputs, allowed, states)
     reply: Json = {"actions": made.actions, "q_values": made.q_values, "version": policy.version}
-    if unfamiliar := service.record(served, request, made, states):
+    if unfamiliar:
         reply["unfamiliar"] = unfamiliar
-    return json_reply(reply)
+    return reply
 
 
-def _listed(service: Service, items: Any, key: str, code: str) -> list[Any]:
+def _check_list(service: Service, served: Served, items: Any, key: str, code: str) -> None:
     if type(items) is not list:
         raise RequestError(f"{key} must be a list, got {shown(items)}", code)
-    service.check_batch(len(items))
-    return items
+    service.limits.check_batch(served, len(items))
 
 
 def _fits(space: Space, state: Any) -> bool:
@@ -87,7 +107,8 @@ def _wrong_keys(body: dict[str, Any]) -> RequestError:
 
 
 def _with_example(error: RequestError, served: Served) -> RequestError:
-    example = served.example if len(served.example) < 400 else f"{served.example[:40]}…}}"
+    whole = served.example.decode()
+    example = whole if len(whole) < 400 else f"{whole[:40]}…}}"
     return _hinting(error, f"a valid body is {example}")
 
 

@@ -1,6 +1,5 @@
 """The Open Inference Protocol (KServe V2), with Triton's extension for binary tensors."""
 
-import io
 import math
 from importlib import metadata
 from itertools import chain
@@ -10,8 +9,17 @@ import numpy as np
 
 from poise.errors import RequestError
 from poise.policy.spaces import Array, Json, shown
+from poise.service.api.deciding import decide
 from poise.service.core import Service
-from poise.service.messages import TENSOR_HEADER, Reply, Request, json_reply
+from poise.service.messages import (
+    LONGEST_ID,
+    TENSOR_HEADER,
+    Reply,
+    Request,
+    is_usable_id,
+    json_reply,
+)
+from poise.service.policies.served import Served
 
 DATATYPES = {
     "BOOL": np.dtype("?"),
@@ -35,12 +43,12 @@ def server(service: Service, request: Request) -> Reply:
 
 
 def model(service: Service, request: Request) -> Reply:
-    served = service.find(request)
-    policy, actions = served.policy, len(served.policy.metadata.actions)
-    inputs = [
-        _about("state", "UINT8" if policy.space.is_image else "FP32", *policy.space.input_shape)
-    ]
-    inputs += [_about("action_mask", "BOOL", actions)] if policy.metadata.masked else []
+    served = service.registry.find(request.args)
+    policy = served.policy
+    actions = len(policy.metadata.actions)
+    datatype = "UINT8" if policy.space.is_image else "FP32"
+    inputs = [_about("state", datatype, *policy.space.input_shape)]
+    inputs += [_about("action_mask", "BOOL", actions)] if policy.masks.are_needed else []
     outputs = [_about("action", _OUTPUTS["action"])]
     outputs += [_about("q_values", _OUTPUTS["q_values"], actions)] if actions else []
     about = {"name": served.name, "versions": [policy.version], "platform": "onnx_onnxv1"}
@@ -48,32 +56,41 @@ def model(service: Service, request: Request) -> Reply:
 
 
 def model_ready(service: Service, request: Request) -> Reply:
-    return json_reply({"name": service.find(request).name, "ready": True})
+    return json_reply({"name": service.registry.find(request.args).name, "ready": True})
 
 
 def infer(service: Service, request: Request) -> Reply:
-    served, length = service.find(request), _json_length(request)
-    policy, body = served.policy, service.read_json(served, request, length)
-    (raw := io.BytesIO(request.body)).seek(length)
-    inputs = _read_inputs(service, _field(body, "inputs", list), raw)
-    masks = inputs.get("action_mask")
-    allowed = None if masks is None else policy.read_masks(masks.tolist(), "action_masks")
-    made = policy.decide(policy.space.accept(inputs["state"], "state"), allowed)
+    served = service.registry.find(request.args)
+    policy = served.policy
+    length = _json_length(request)
+    body = service.limits.read_json(served, request.body[:length], request)
+    raw = memoryview(request.body)[length:]
+    inputs = _read_inputs(service, served, _field(body, "inputs", list), raw)
+    states = policy.space.accept(inputs["state"])
+    masks = policy.masks.accept(inputs["action_mask"]) if "action_mask" in inputs else None
+    wanted = _wanted_outputs(body, served)
+    given = _field(body, "id", str, "")
 
-    results = {"action": made.actions}
-    if made.q_values is not None:
-        results["q_values"] = made.q_values
-    outputs, blobs = _write_outputs(body, results)
+    notes = _adopt_id(request, given)
+    made, unfamiliar = decide(service, served, request, states, masks, notes=notes)
+    outputs, blobs = _write_outputs(wanted, {"action": made.actions, "q_values": made.q_values})
     answer: Json = {"model_name": served.name, "model_version": policy.version, "outputs": outputs}
-    if given := _field(body, "id", str, ""):
+    if given:
         answer["id"] = given
-    if unfamiliar := service.record(served, request, made, None):
+    if unfamiliar:
         answer["parameters"] = {"unfamiliar": ", ".join(unfamiliar)}  # the protocol allows no list
     reply = json_reply(answer)
     if not blobs:
         return reply
     split = ((TENSOR_HEADER, str(len(reply.body))),)
     return Reply(b"".join([reply.body, *blobs]), 200, "application/octet-stream", split)
+
+
+def _adopt_id(request: Request, given: str) -> Json | None:
+    """V2's id is the request's. Where it cannot be, as a proxy has set one, the log has both."""
+    if request.id and is_usable_id(given) and "x-request-id" not in request.headers:
+        request.id = given
+    return {"v2_id": given[:LONGEST_ID]} if given and given != request.id else None
 
 
 def _json_length(request: Request) -> int:
@@ -84,32 +101,47 @@ def _json_length(request: Request) -> int:
     return int(stated)
 
 
-def _read_inputs(service: Service, tensors: list[Any], raw: io.BytesIO) -> dict[str, Array]:
+def _read_inputs(
+    service: Service, served: Served, tensors: list[Any], raw: memoryview
+) -> dict[str, Array]:
     names = [_field(tensor, "name", str) for tensor in tensors]
     if sorted(names) not in (["state"], ["action_mask", "state"]):
         raise RequestError(f"the inputs must be state, and perhaps action_mask; got {shown(names)}")
-    inputs = {tensor["name"]: _read_tensor(service, tensor, raw) for tensor in tensors}
-    if raw.read(1):
+    inputs = {}
+    for name, tensor in zip(names, tensors, strict=True):
+        dtype = _datatype(tensor)
+        shape = _shape(tensor, service.options.max_tensor_bytes)
+        service.limits.check_batch(served, shape[0])
+        count = math.prod(shape)
+        size = _parameter(tensor, "binary_data_size", int, -1)
+        if size < 0:
+            numbers = _read_numbers(name, _field(tensor, "data", list), dtype, count)
+        elif size == count * dtype.itemsize and size <= len(raw):
+            numbers = np.frombuffer(raw[:size], dtype)
+            raw = raw[size:]
+        else:
+            raise RequestError(f"{name} must have {count * dtype.itemsize:,} bytes, for its shape")
+        inputs[name] = numbers.reshape(shape)
+    if raw:
         raise RequestError("the body goes on after the last tensor")
     return inputs
 
 
-def _read_tensor(service: Service, tensor: Json, raw: io.BytesIO) -> Array:
-    name, shape = tensor["name"], _field(tensor, "shape", list)
-    if (dtype := DATATYPES.get(datatype := _field(tensor, "datatype", str))) is None:
-        raise RequestError(f"{name}'s datatype {shown(datatype)} is none of {', '.join(DATATYPES)}")
-    are_lengths = len(shape) < 9 and set(map(type, shape)) == {int} and min(shape) >= 0
-    if not are_lengths or not 0 < math.prod(shape[1:]) <= service.options.max_tensor_bytes:
-        raise RequestError(f"{name}'s shape must be the batch's, then a row's; got {shown(shape)}")
-    service.check_batch(shape[0])
+def _datatype(tensor: Json) -> np.dtype[Any]:
+    datatype = _field(tensor, "datatype", str)
+    if datatype not in DATATYPES:
+        known = ", ".join(DATATYPES)
+        raise RequestError(f"{tensor['name']}'s datatype {shown(datatype)} is none of {known}")
+    return DATATYPES[datatype]
 
-    count = math.prod(shape)
-    size = _parameter(tensor, "binary_data_size", int, -1)
-    if size < 0:
-        return _read_numbers(name, _field(tensor, "data", list), dtype, count).reshape(shape)
-    if size != count * dtype.itemsize or len(data := raw.read(size)) != size:
-        raise RequestError(f"{name} must have {count * dtype.itemsize:,} bytes, for its shape")
-    return np.frombuffer(data, dtype).reshape(shape)
+
+def _shape(tensor: Json, longest_row: int) -> list[int]:
+    shape: list[int] = _field(tensor, "shape", list)
+    are_lengths = len(shape) < 9 and set(map(type, shape)) == {int} and min(shape) >= 0
+    if not are_lengths or not 0 < math.prod(shape[1:]) <= longest_row:
+        wanted = "must be the batch's, then a row's"
+        raise RequestError(f"{tensor['name']}'s shape {wanted}; got {shown(shape)}")
+    return shape
 
 
 def _read_numbers(name: str, data: list[Any], dtype: np.dtype[Any], count: int) -> Array:
@@ -121,19 +153,27 @@ def _read_numbers(name: str, data: list[Any], dtype: np.dtype[Any], count: int) 
     return np.array(data, float)
 
 
-def _write_outputs(body: Json, results: dict[str, Array]) -> tuple[list[Json], list[bytes]]:
+def _wanted_outputs(body: Json, served: Served) -> dict[str, bool]:
+    """Their names, and whether each is wanted as bytes."""
+    offered = [*_OUTPUTS] if served.policy.metadata.actions else ["action"]
     usual = _parameter(body, "binary_data_output", bool, False)
-    wanted = {
-        _field(output, "name", str): _parameter(output, "binary_data", bool, usual)
-        for output in _field(body, "outputs", list, [])
-    }
-    outputs, blobs = [], []
-    for name in wanted or results:
-        if (array := results.get(name)) is None:
-            raise RequestError(f"the outputs are {', '.join(results)}; got {shown(name)}")
+    wanted = {}
+    for output in _field(body, "outputs", list, []):
+        name = _field(output, "name", str)
+        if name not in offered:
+            raise RequestError(f"the outputs are {', '.join(offered)}; got {shown(name)}")
+        wanted[name] = _parameter(output, "binary_data", bool, usual)
+    return wanted or dict.fromkeys(offered, usual)
+
+
+def _write_outputs(wanted: dict[str, bool], results: Json) -> tuple[list[Json], list[bytes]]:
+    outputs = []
+    blobs = []
+    for name, as_bytes in wanted.items():
+        array = results[name]
         about: Json = {"name": name, "datatype": _OUTPUTS[name], "shape": array.shape}
         outputs.append(about)
-        if wanted.get(name, usual):
+        if as_bytes:
             about["parameters"] = {"binary_data_size": array.nbytes}
             blobs.append(array.tobytes())
         else:

@@ -4,12 +4,14 @@ from importlib import metadata
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import orjson
 
-from poise.policy.spaces import FLOAT32_MAX, Group, Json, Leaf, Space
+from poise.policy.spaces import Group, Json, Leaf
 from poise.service.api.inference import DATATYPES
-from poise.service.core import Served, Service
+from poise.service.core import Service
 from poise.service.messages import STATUSES
+from poise.service.policies.served import Served
 
 _TEXT, _NUMBER, _INTEGER = {"type": "string"}, {"type": "number"}, {"type": "integer"}
 _FLAG = {"enum": [True, False, 0, 1]}
@@ -19,8 +21,9 @@ def document(service: Service) -> Json:
     listed = _object({"name": _TEXT, "version": _TEXT}, closed=False)
     policies = _object({"policies": _array(listed), "default": {"type": ["string", "null"]}})
     paths: Json = {"/policies": _get("List the policies", policies)}
-    for name, served in service.served.items():
-        acting, about = _act(served, service.options.max_batch), _get("Describe a policy", listed)
+    for name, served in sorted(service.registry.served.items()):
+        acting = _act(served, service.limits.batch_size(served))
+        about = _get("Describe a policy", listed)
         paths |= {f"/policies/{quote(name)}/act": acting, f"/policies/{quote(name)}": about}
         paths |= {"/act": acting, "/policy": about} if name == service.registry.default else {}
         paths[f"/v2/models/{quote(name)}/infer"] = _infer(served)
@@ -35,21 +38,19 @@ def document(service: Service) -> Json:
             "schemas": {"Error": _object({"error": _TEXT, "code": {"enum": [*STATUSES]}})},
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
-        "security": [{"key": []}] if service.key else [],
+        "security": [{"key": []}] if service.access.needs_key else [],
     }
 
 
-def state_schema(space: Space) -> Json:
+def state_schema(space: Leaf | Group) -> Json:
     if isinstance(space, Group):
-        members = {key: state_schema(member) for key, _, member in space.members}
+        members = {key: state_schema(member) for key, member in space.members.items()}
         if space.named:
             return _object(members)
         return _array({}, len(members)) | {"prefixItems": [*members.values()]}
-    assert isinstance(space, Leaf)
-    least, most = (0, 255) if space.is_image else (-FLOAT32_MAX, FLOAT32_MAX)
-    if space.categorical:
-        least, most = int(space.low.min()), int(space.high.max())
-    bounded = (_INTEGER if space.whole else _NUMBER) | {"minimum": least, "maximum": most}
+    least, most = space.limits
+    bounds = {"minimum": np.min(least).item(), "maximum": np.max(most).item()}
+    bounded = (_INTEGER if space.whole else _NUMBER) | bounds
     schema = number = _FLAG if space.boolean else bounded
     for length in reversed(space.shape):
         schema = _array(schema, length)
@@ -57,13 +58,16 @@ def state_schema(space: Space) -> Json:
 
 
 def _act(served: Served, max_batch: int) -> Json:
-    about, state = served.policy.metadata, state_schema(served.policy.space)
-    count, null = len(about.actions), {"type": "null"}
+    needs_mask = served.policy.masks.are_needed
+    state = state_schema(served.policy.space.root)
+    count = len(served.policy.metadata.actions)
+    null = {"type": "null"}
     mask = _array(_FLAG, count) | {"contains": {"enum": [True, 1]}}
-    q_values, limit = _array(_NUMBER, count) if count else null, {"maxItems": max_batch}
+    q_values = _array(_NUMBER, count) if count else null
+    limit = {"maxItems": max_batch}
 
     def asking(state_key: str, states: Json, mask_key: str, masks: Json) -> Json:
-        if about.masked:
+        if needs_mask:
             return _object({state_key: states, mask_key: masks})
         return _object({state_key: states}, {mask_key: {"anyOf": [masks, null]} if count else null})
 
@@ -73,7 +77,7 @@ def _act(served: Served, max_batch: int) -> Json:
     bodies = [
         asking("state", state, "action_mask", mask),
         asking("states", _array(state) | limit, "action_masks", _array(mask) | limit),
-        *([] if about.masked or state.get("type") == "object" else [state]),
+        *([] if needs_mask or state.get("type") == "object" else [state]),
     ]
     replies = [
         answering(action=_INTEGER, q_values=q_values),
@@ -88,13 +92,11 @@ def _infer(served: Served) -> Json:
         fields = {"name": {"enum": names}, "datatype": {"enum": [*DATATYPES]}}
         return _array(_object(fields | {"shape": _array(_INTEGER), "data": _array({})}))
 
-    space = served.policy.space
-    row = space.encode(space.example())
+    row, mask = served.policy.example()
     inputs = [{"name": "state", "datatype": "FP32", "shape": row.shape, "data": row.ravel()}]
-    if served.policy.metadata.masked:
-        mask = [True] * len(served.policy.metadata.actions)
+    if mask is not None:
         inputs += [
-            {"name": "action_mask", "datatype": "BOOL", "shape": [1, len(mask)], "data": mask}
+            {"name": "action_mask", "datatype": "BOOL", "shape": mask.shape, "data": mask[0]}
         ]
     body = _object({"inputs": tensors("state", "action_mask")}, {"id": _TEXT}, closed=False)
     fields = {"model_name": _TEXT, "model_version": _TEXT, "outputs": tensors("action", "q_values")}

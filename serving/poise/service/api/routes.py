@@ -4,11 +4,12 @@ from importlib import resources
 from pathlib import PurePath
 
 from poise.errors import RequestError
-from poise.policy.spaces import Json
+from poise.service.answering import Route
 from poise.service.api import inference, openapi
-from poise.service.api.act import act
-from poise.service.core import Served, Service
-from poise.service.messages import Reply, Request, Route, json_reply
+from poise.service.api.act import act, act_on_stream
+from poise.service.core import Service
+from poise.service.messages import Reply, Request, json_reply
+from poise.service.monitoring.exposition import Exposition
 
 _PAGE = {file.name: file for file in (resources.files("poise.service") / "page").iterdir()}
 _TYPES = {
@@ -29,14 +30,15 @@ _PAGE_HEADERS = (
 
 
 def describe(service: Service, request: Request) -> Reply:
-    return json_reply(_description(service.find(request)))
+    return json_reply(service.registry.find(request.args).description)
 
 
 def list_policies(service: Service, request: Request) -> Reply:
-    default = service.registry.default if service.registry.default in service.served else None
+    everything = service.registry.served
+    default = service.registry.default if service.registry.default in everything else None
     listed = [
-        {"name": name, "version": served.policy.version, "env": served.public.env}
-        for name, served in service.served.items()
+        {key: everything[name].description[key] for key in ("name", "version", "env")}
+        for name in sorted(everything)
     ]
     return json_reply({"policies": listed, "default": default})
 
@@ -47,14 +49,16 @@ def health(service: Service, request: Request) -> Reply:
 
 def ready(service: Service, request: Request) -> Reply:
     """Nothing listens before the policies are loaded; but a folder's may all be removed."""
-    reply = json_reply({"ready": bool(service.served)})
-    reply.status = 200 if service.served else 503
+    is_ready = bool(service.registry.served)
+    reply = json_reply({"ready": is_ready})
+    reply.status = 200 if is_ready else 503
     return reply
 
 
 def metrics(service: Service, request: Request) -> Reply:
-    service.publish_features()
-    return Reply(service.metrics.render(), 200, "text/plain; version=0.0.4; charset=utf-8")
+    service.accounts.metrics.show_recent(service.registry)
+    text = Exposition(service.accounts.metrics.tally, service.registry).render()
+    return Reply(text, 200, "text/plain; version=0.0.4; charset=utf-8")
 
 
 def specification(service: Service, request: Request) -> Reply:
@@ -66,27 +70,24 @@ def page(service: Service, request: Request) -> Reply:
     if (name := request.args.get("file", "index.html")) not in _PAGE:
         raise RequestError("the page has no such file", "not_found")
     body = _PAGE[name].read_bytes()
-    if name == "index.html" and service.key:
+    if name == "index.html" and service.access.needs_key:
         body = body.replace(b"<body>", b"<body data-guarded>")
     return Reply(body, 200, f"{_TYPES[PurePath(name).suffix]}; charset=utf-8", _PAGE_HEADERS)
-
-
-def _description(served: Served) -> Json:
-    return {"name": served.name, "version": served.policy.version, **vars(served.public)}
 
 
 def _model(tail: str = "") -> tuple[str, ...]:
     return f"/v2/models/<policy>{tail}", f"/v2/models/<policy>/versions/<version>{tail}"
 
 
+_PROBE = {"quick": True, "public": True, "probe": True}
 ACT = Route("act", "POST", ("/act", "/policies/<policy>/act"), act, quick=True)
-STREAM = Route("stream", "GET", ("/stream", "/policies/<policy>/stream"), act)
+STREAM = Route("stream", "GET", ("/stream", "/policies/<policy>/stream"), act_on_stream, quick=True)
 ROUTES = (
     ACT,
     Route("policy", "GET", ("/policy", "/policies/<policy>"), describe),
     Route("policies", "GET", ("/policies",), list_policies),
-    Route("health", "GET", ("/health", "/v2/health/live"), health, quick=True, public=True),
-    Route("ready", "GET", ("/ready", "/v2/health/ready"), ready, quick=True, public=True),
+    Route("health", "GET", ("/health", "/v2/health/live"), health, **_PROBE),
+    Route("ready", "GET", ("/ready", "/v2/health/ready"), ready, **_PROBE),
     Route("metrics", "GET", ("/metrics",), metrics),
     Route("openapi", "GET", ("/openapi.json",), specification),
     Route("page", "GET", ("/", "/page/<file>"), page, public=True),

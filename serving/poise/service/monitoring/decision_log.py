@@ -1,113 +1,113 @@
-"""The decision log: JSON Lines in a folder of bounded size, written apart from the replies."""
+"""The decision log: a line for each decision, written apart from the replies."""
 
 import logging
-import os
+import threading
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import orjson
-from filelock import FileLock
 
-from poise.errors import PoiseError
-from poise.policy import Decisions, Policy
+from poise.policy import Decisions
+from poise.policy.spaces import Json
+from poise.service.chores import Chore
+from poise.service.monitoring.journal import Journal
+from poise.service.policies.served import Served
 
 log = logging.getLogger("poise")
 
-_FILES = 10
-_MOST_WAITING_BYTES = 32 << 20
+_BEHIND_BYTES = 4 << 20
+_MOST_WAITING_BYTES = 12 << 20
+_WRITE_BYTES = 1 << 20
+_PATIENCE_SECONDS = 2.0
 _FORMAT = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
 
 
 class DecisionLog:
-    """Workers take turns to append to `decisions.jsonl`. A full one is renamed with the time."""
+    """Lines that come quicker than the disk takes them wait for it, unless it has stalled."""
 
-    def __init__(self, folder: Path, most_bytes: int, count_dropped: Callable[[int], None]) -> None:
-        self._folder, self._most_bytes, self._count_dropped = folder, most_bytes, count_dropped
-        self._current = prepare(folder)
+    def __init__(self, journal: Journal, count_dropped: Callable[[int], None]) -> None:
+        self._journal = journal
+        self._count_dropped = count_dropped
         self._waiting = bytearray()  # its methods are atomic, so threads need no lock
-        self._failing = False
+        self._writer = Chore(self.flush)
+        self._wrote = threading.Condition()
+        self._is_stalled = False
+        self._is_failing = False
+
+    def start(self) -> None:
+        self._waiting.clear()  # a parent process's lines are its own to write
+        self._writer.start()
+
+    def stop(self) -> None:
+        self._writer.stop(patience=5)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether `add` may have to wait."""
+        return len(self._waiting) > _BEHIND_BYTES and not self._is_stalled
 
     def add(
-        self,
-        request_id: str | None,
-        name: str,
-        policy: Policy,
-        made: Decisions,
-        states: Sequence[Any] | None,  # as the caller wrote them, if they came as JSON
+        self, about: Json, served: Served, made: Decisions, states: Sequence[Any] | None
     ) -> None:
-        now, waiting = _timestamp(time.time_ns() // 1_000_000), self._waiting
-        inputs, masks, actions, q_values = made
-        for i, action in enumerate(actions.tolist()):
-            if len(waiting) > _MOST_WAITING_BYTES:
-                self._count_dropped(len(actions) - i)
+        """`about` goes on every line. `states` are as the caller wrote them, if it wrote JSON."""
+        policy = served.policy
+        now = _timestamp(time.time_ns() // 1_000_000)
+        for i, action in enumerate(made.actions.tolist()):
+            if len(self._waiting) > _BEHIND_BYTES and not self._make_room():
+                self._count_dropped(len(made.actions) - i)
                 return
             entry = {
                 "time": now,
-                "request_id": request_id,
-                "policy": name,
+                **about,
+                "policy": served.name,
                 "version": policy.version,
-                "state": policy.space.decode(inputs[i]) if states is None else states[i],
-                "action_mask": None if masks is None else masks[i],
+                "state": policy.space.decode(made.states[i]) if states is None else states[i],
+                "action_mask": None if made.masks is None else made.masks[i],
                 "action": action,
-                "q_values": None if q_values is None else q_values[i],
+                "q_values": None if made.q_values is None else made.q_values[i],
             }
-            waiting += orjson.dumps(entry, None, _FORMAT)
+            self._waiting.extend(orjson.dumps(entry, None, _FORMAT))
 
     def flush(self) -> None:
-        lines = self._waiting.copy()
-        del self._waiting[: len(lines)]
-        start, file_bytes = 0, self._most_bytes // _FILES
-        while start < len(lines):
-            end = lines.rfind(b"\n", start, start + file_bytes) + 1
-            try:
-                if end:
-                    self._append(lines[start:end], file_bytes)
-                else:  # one line is larger than a file may be
-                    end = lines.index(b"\n", start) + 1
-                    self._count_dropped(1)
-                self._failing = False
-            except OSError as error:
-                self._count_dropped(lines.count(b"\n", start, end))
-                if not self._failing:
-                    log.error("cannot write the decision log, so lines are dropped: %s", error)
-                self._failing = True
-            start = end
+        left = len(self._waiting)
+        while left > 0:
+            reach = min(_WRITE_BYTES, self._journal.file_bytes)
+            end = 1 + max(self._waiting.rfind(b"\n", 0, reach), self._waiting.index(b"\n"))
+            self._write(bytes(self._waiting[:end]))
+            del self._waiting[:end]
+            left -= end
+            with self._wrote:
+                self._wrote.notify_all()
+        self._is_stalled = False
 
-    def _append(self, lines: bytearray, file_bytes: int) -> None:
-        with FileLock(self._folder / ".lock"):
-            if self._current.exists() and self._current.stat().st_size + len(lines) > file_bytes:
-                self._rotate(self._most_bytes - file_bytes)
-            with self._current.open("a+b", buffering=0) as file:
-                size = file.tell()
-                if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-                    lines = bytearray(b"\n") + lines  # after a line that a killed worker tore
-                if file.write(lines) != len(lines):
-                    file.truncate(size)
-                    raise OSError("the disk is full")
+    def _make_room(self) -> bool:
+        self._writer.hurry()
+        with self._wrote:
+            patience = 0 if self._is_stalled else _PATIENCE_SECONDS
+            self._is_stalled = not self._wrote.wait_for(self._has_room, patience)
+        return not self._is_stalled
 
-    def _rotate(self, room: int) -> None:
-        self._current.rename(self._folder / f"decisions-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.jsonl")
-        for file in sorted(self._folder.glob("decisions-????????T??????.??????.jsonl"))[::-1]:
-            room -= file.stat().st_size
-            if room < 0:
-                file.unlink()
+    def _has_room(self) -> bool:
+        return len(self._waiting) <= _MOST_WAITING_BYTES
+
+    def _write(self, lines: bytes) -> None:
+        try:
+            if len(lines) > self._journal.file_bytes:
+                raise OSError("a line is larger than a file may be; see --decision-log-bytes")
+            self._journal.append(lines)
+        except OSError as error:
+            self._count_dropped(lines.count(b"\n"))
+            if not self._is_failing:
+                log.error("cannot write the decision log, so lines are dropped: %s", error)
+            self._is_failing = True
+        else:
+            self._is_failing = False
 
 
 @lru_cache(1)
 def _timestamp(milliseconds: int) -> str:
     """Under load, many decisions share one."""
     return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%FT%T}.{milliseconds % 1000:03}Z"
-
-
-def prepare(folder: Path) -> Path:
-    """The current file, once it is known to be writable."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (current := folder / "decisions.jsonl").touch()
-    except OSError as error:
-        raise PoiseError(f"cannot write the decision log in {folder}: {error.strerror}") from None
-    return current

@@ -2,7 +2,7 @@
 
 import { drawMap, showMap } from "./map.js";
 import { Refusal, act, key, pathOf } from "./service.js";
-import { featuresOf, stateOf } from "./space.js";
+import { featuresOf, needsMask, stateOf } from "./space.js";
 import { $, element, nameOf, showBars } from "./view.js";
 
 const MOST_FIELDS = 64; // a larger state is typed or pasted as JSON
@@ -21,7 +21,7 @@ export function showForm(described) {
     : [element("textarea", { rows: 6, value: JSON.stringify(stateOf(policy.state_space, features.map((f) => f.value))) })];
   kept.forEach((value, i) => (inputs[i].value = value));
   $("fields").replaceChildren(...inputs.map((input, i) => element("label", {}, hasFields ? features[i].name : "State, as JSON", input)));
-  if (!isSwap) $("mask").replaceChildren(...(policy.masked ? maskFields() : []));
+  if (!isSwap) $("mask").replaceChildren(...(needsMask(policy) ? maskFields() : []));
 
   showMap(policy, hasFields ? features : [], (column, value) => {
     inputs[column].value = value;
@@ -36,7 +36,7 @@ function maskFields() {
 }
 
 function readForm() {
-  const mask = policy.masked ? [...$("mask").elements].map((box) => box.checked) : undefined;
+  const mask = needsMask(policy) ? [...$("mask").elements].map((box) => box.checked) : undefined;
   if (inputs[0].type === "textarea") return { state: JSON.parse(inputs[0].value), mask };
   const values = inputs.map((input) => input.valueAsNumber);
   const empty = values.findIndex(Number.isNaN);
@@ -61,7 +61,8 @@ async function ask() {
   $("answer").textContent = trouble ?? `Action ${reply.action}${name === `${reply.action}` ? "" : `: ${name}`}`;
   $("answer").classList.toggle("trouble", Boolean(trouble));
   $("unfamiliar").textContent = reply.unfamiliar ? `Unlike anything in training: ${reply.unfamiliar.join(", ")}.` : "";
-  showBars($("bars"), policy, reply, form.mask);
+  const ownMask = policy.mask_column !== null && form.state?.action_mask;
+  showBars($("bars"), policy, reply, ownMask ? [ownMask].flat(Infinity) : form.mask);
   if (form.values && !trouble) drawMap(form.values, form.mask);
 }
 

@@ -3,7 +3,7 @@
 import { showForm } from "./ask.js";
 import { showLive } from "./live.js";
 import { call, key, pathOf } from "./service.js";
-import { inWords } from "./space.js";
+import { inWords, needsMask } from "./space.js";
 import { $, element, short, showFacts } from "./view.js";
 
 let shown = null, needsKey = "guarded" in document.body.dataset && !key.get();
@@ -46,7 +46,7 @@ function show(policy) {
   const facts = {
     Environment: policy.env?.id ?? "not stated",
     State: inWords(policy.state_space),
-    Actions: actions.length ? `${actions.join(", ")}${policy.masked ? "; needs a mask" : ""}` : "not stated",
+    Actions: actions.length ? `${actions.join(", ")}${needsMask(policy) ? "; needs a mask" : ""}` : "not stated",
     "Mean return": score ? `${short(score.mean_return)} over ${score.episodes.toLocaleString("en")} episodes` : "not stated",
     ...(score && { "Random policy": short(score.random_return), Trained: `${score.steps.toLocaleString("en")} steps, seed ${policy.seed}` }),
     Name: policy.name,

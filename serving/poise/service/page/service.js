@@ -16,8 +16,8 @@ export const key = {
 export const pathOf = (name) => `policies/${encodeURIComponent(name)}`;
 
 export async function call(path, body) {
-  // With this id, the page's made-up states stay out of the metrics and the decision log.
-  const headers = { "x-request-id": "poise-page" };
+  // The service keeps the page's states apart from real traffic.
+  const headers = { "x-request-id": "poise-page", "poise-made-up": "true" };
   // A header holds bytes, one to a character.
   if (key.get()) headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key.get()))}`;
   const response = await fetch(path, {

@@ -20,8 +20,15 @@ export function featuresOf(policy) {
       features.push({ name: policy.features[column], whole, low, high, value });
     }
   }
+  for (const feature of maskIn(policy, features) ?? []) feature.value = 1;
   return features;
 }
+
+// The columns that are the mask, where the state holds its own.
+const maskIn = ({ mask_column: start, actions }, columns) =>
+  start === null ? undefined : columns.slice(start, start + actions.length);
+
+export const needsMask = (policy) => policy.masked && policy.mask_column === null;
 
 export function stateOf(space, values) {
   const rest = values[Symbol.iterator]();

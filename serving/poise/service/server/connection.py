@@ -1,222 +1,225 @@
-"""One client's connection: uvicorn's, but a request is read whole, within limits, before all else.
+"""One client's connection: its calls are answered one by one, and only as it takes the replies.
 
-A quick route is then answered on the spot, from the parser's callback. Any other request is handed
-to uvicorn, as if it had just arrived in one piece. So a slow client never holds a thread.
+So a client that is slow, or never reads, holds no thread and no more than a reply or two.
 """
 
 import asyncio
-from collections.abc import Iterable
 from typing import Any
 
-from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
-
 from poise.errors import RequestError
-from poise.service.messages import Reply, Request, too_large
+from poise.service.messages import Reply
+from poise.service.server.crowd import Room, Turns
 from poise.service.server.front import Front
-from poise.service.server.stream import QUICK_BYTES
+from poise.service.server.http import HttpWire
+from poise.service.server.wire import Call, Ended, Wire
 
-_HEAD = b"%bdate: %b\r\ncontent-type: %b\r\ncontent-length: %d\r\n%b\r\n%b"
-_FRAMING = {"content-length", "transfer-encoding", "expect"}
-_TICK_SECONDS, _CLOSING_TICK_SECONDS = 1.0, 0.125
-_CLOSING_PATIENCE = {False: 0.25, True: 0.9}  # seconds of silence, idle and within a request
+_OWN_BYTES = 8192  # roughly, for a connection's objects
+# While the worker stops, these are the seconds of silence that it puts up with.
+_LAST_IDLE_SECONDS = 0.25
+_LAST_ACTIVE_SECONDS = 0.9
 
 
-class Connection(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._front: Front = self.config.app  # type: ignore[assignment]
-        self._service, self._options = self._front.service, self._front.service.options
-        self._receiving = self._refused = self._closing = False
-        self._waited, self._allowance = 0.0, 0  # seconds; bytes that the request may still take
-        self._fields: dict[str, str] = {}
+class Connection(asyncio.Protocol):
+    def __init__(self, front: Front, turns: Turns, room: Room) -> None:
+        self._front = front
+        self._turns = turns
+        self._room = room
+        self._wire: Wire = HttpWire(front)
+        self._unread = b""
         self._outbox: list[bytes] = []
-        self._timer = self.loop.call_later(_TICK_SECONDS, self._tick, _TICK_SECONDS)
+        self._unsent = 0  # bytes of replies that the client has not wholly taken
+        self._job: asyncio.Task[None] | None = None  # of the call that a thread is answering
+        self._job_bytes = 0
+        self._held = 0
+        self._is_in_line = False
+        self._is_paused = False
+        self._has_hung_up = False
+        self._is_stopping = False
+        self.waited = 0.0
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
-        super().connection_lost(exc)
+    # What the transport reports
 
-    def eof_received(self) -> bool:  # type: ignore[override]
-        """A client that has stopped sending may still be waiting for its reply."""
-        self._flush()
-        if self._busy():
-            self.cycle.keep_alive = False
-        return self._busy()
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.Transport = transport
+        self._transport.set_write_buffer_limits(0)  # a reply is held until its last byte is sent
+        self._settle()
 
     def data_received(self, data: bytes) -> None:
-        if self._refused:
-            return
-        if self._closing:
-            self._waited = 0
-        self._allowance -= len(data)
-        try:
-            self.parser.feed_data(data)
-        except HttpParserUpgrade as upgrade:
-            self._upgrade(data[upgrade.args[0] :])
-        except HttpParserError as error:
-            ours = isinstance(error.__context__, RequestError) and error.__context__
-            self._refuse(ours or RequestError(f"this is not valid HTTP/1.1: {error}"))
-        else:
-            if self._receiving and self._allowance < 0:
-                self._refuse(too_large(self._room) if self._room else self._headers_too_large())
+        if self._is_idle() or (self._is_stopping and self._wire.is_within_call):
+            self.waited = 0
+        self._unread += data
+        self._go_on()
 
-    def on_message_begin(self) -> None:
-        self._receiving, self._waited, self._allowance = True, 0, self._options.max_header_bytes
-        self._url, self._head_bytes, self._room, self._body = b"", 0, 0, bytearray()
-        self._fields = {}
-
-    def on_url(self, url: bytes) -> None:
-        self._url += url
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._room:  # not a chunked body's trailer
-            self._head_bytes += len(name) + len(value) + 4
-            self._fields[name.decode("latin-1").lower()] = value.decode("latin-1").rstrip(" \t")
-
-    def on_headers_complete(self) -> None:
-        fields = self._fields
-        if self._head_bytes + len(self._url) > self._options.max_header_bytes:
-            raise self._headers_too_large()
-        self._room = self._service.body_limit(fields)
-        self._allowance = 2 * self._room + QUICK_BYTES  # chunks have framing
-        if int(fields.get("content-length", "").lstrip("0") or 0) > self._room:
-            raise too_large(self._room)
-        if "expect" in fields and not self._busy() and not self.parser.should_upgrade():
-            self._post(b"HTTP/1.1 100 Continue\r\n\r\n")
-
-    def on_body(self, body: bytes) -> None:
-        self._body += body
-        if len(self._body) > self._room:
-            raise too_large(self._room)
-
-    def on_message_complete(self) -> None:
-        self._receiving, self._waited, parser = False, 0, self.parser
-        if parser.should_upgrade() or self.transport.is_closing():
-            return
-        quick = self._front.quick_route(parser.get_method(), self._url)
-        if quick is None or len(self._body) > QUICK_BYTES or self._busy():
-            self._hand_over()
-            return
-        route, args = quick
-        reply = self._service.answer(
-            route, Request(route.method, self._fields, bytes(self._body), args)
-        )
-        stay = parser.should_keep_alive() and parser.get_http_version() == "1.1"
-        self._write(reply, last := self._closing or not stay)
-        self._body.clear()
-        if last:
-            self.transport.close()
-
-    def on_response_complete(self) -> None:
-        super().on_response_complete()
-        self._unset_keepalive_if_required()  # `_tick` sees to that
-
-    def pause_writing(self) -> None:
-        """A client that takes no replies is asked for no more requests."""
-        super().pause_writing()
-        self.flow.pause_reading()
+    def eof_received(self) -> bool:
+        """A client that has stopped sending may still be waiting for its replies."""
+        self._has_hung_up = True
+        self._settle()
+        return True
 
     def resume_writing(self) -> None:
-        super().resume_writing()
-        self.flow.resume_reading()
+        self._unsent = 0
+        self.waited = 0
+        asyncio.get_running_loop().call_soon(self._go_on)
 
-    def shutdown(self) -> None:
-        """A request may be on its way, so linger briefly, and tell it that it is the last."""
-        self._closing, self._waited = True, 0
-        if self._busy():
-            self.cycle.keep_alive = False
-        self._timer.cancel()
-        self._tick(0)
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._forget()
+        self._room.leave(self)
 
-    def _busy(self) -> bool:
-        return self.cycle is not None and not self.cycle.response_complete
+    # What the worker asks
 
-    def _tick(self, elapsed: float) -> None:
-        unsent = self.transport.get_write_buffer_size() > 0
-        self._waited = 0 if self._busy() and not unsent else self._waited + elapsed
-        active, options = self._receiving or unsent, self._options
-        usual = options.request_timeout if active else options.keep_alive
-        patience = _CLOSING_PATIENCE[active] if self._closing else usual
-        tick = _CLOSING_TICK_SECONDS if self._closing else _TICK_SECONDS
-        self._timer = self.loop.call_later(tick, self._tick, tick)
-        if self._waited <= patience:
+    def advance(self) -> None:
+        """Parse and answer, until the client, a thread or the other clients must go first."""
+        self._is_in_line = False
+        parsed = taken = 0  # a probe waits in no line, so the first bytes are always parsed
+        while not (self._job or self._unsent) and (self._wire.arrived or self._unread):
+            arrived = self._wire.arrived
+            if arrived and (self._turns.has_time() or (not taken and _is_probe(arrived[0]))):
+                self._take(arrived.popleft())
+                taken += 1
+            elif not arrived and (not (parsed or taken) or self._turns.has_time()):
+                self._parse()
+                parsed += 1
+            else:
+                self._is_in_line = True
+                self._turns.wait(self)
+                break
+        self._settle()
+
+    def flush(self) -> None:
+        self._write()
+        if self._unsent or self._has_hung_up:
+            self._settle()
+
+    def tick(self, seconds: float) -> None:
+        """So much time has passed."""
+        if self._job or (self._is_in_line and not self._wire.is_within_call):
             return
-        if self._receiving and not (self._refused or unsent):
-            self._refuse(RequestError(f"the request took over {patience} s to arrive", "timeout"))
-        self.transport.abort()
+        self.waited += seconds
+        patience = self._patience()
+        if self.waited > patience:
+            late = RequestError(f"the request took over {patience} s to arrive", "timeout")
+            self._drop(late if self._wire.is_within_call else None)
+        elif self._is_idle() and self.waited - seconds < patience / 3 <= self.waited:
+            self._send(self._wire.nudge())
 
-    def _write(self, reply: Reply, last: bool) -> None:
-        headers = (*reply.headers, ("connection", "close")) if last else reply.headers
-        more = _lines(headers) if headers else b""
-        date, body = self.server_state.default_headers[0][1], reply.body
-        kind = reply.content_type.encode()
-        self._post(_HEAD % (STATUS_LINE[reply.status], date, kind, len(body), more, body))
-        if last:
-            self._flush()
+    def stop(self) -> None:
+        """A request may be on its way, so linger briefly, and tell it that it is the last."""
+        self._is_stopping = True
+        self.waited = 0
 
-    def _post(self, data: bytes) -> None:
-        """Replies that are made in one turn of the loop leave together, and wake a proxy once."""
-        self._outbox.append(data)
-        if len(self.connections) == 1:
-            self._flush()
-        elif len(self._outbox) == 1:
-            self.loop.call_soon(self._flush)
+    def evict(self) -> None:
+        error = RequestError("the service holds too much for its clients; try again", "overloaded")
+        if self._unsent or not (self._job or self._wire.is_within_call):
+            self._drop(None)
+            return
+        self._send(self._wire.farewell(error))
+        self._forget()
+        self._held = 0
+        asyncio.get_running_loop().call_soon(self._go_on)
 
-    def _flush(self) -> None:
-        if self._outbox and not self.transport.is_closing():
-            self.transport.write(b"".join(self._outbox))
-        self._outbox.clear()
+    # Answering
 
-    def _refuse(self, error: RequestError) -> None:
-        """What else arrives is dropped: closing on unread bytes would destroy the reply."""
-        self._refused = self._receiving = True
-        self._body = bytearray()
-        if self._busy():
-            self.cycle.keep_alive = False
-        elif not self.transport.is_closing():
-            self._write(self._service.refuse(error, self._fields), last=True)
-            self.transport.write_eof()
+    def _parse(self) -> None:
+        appetite = self._wire.appetite
+        piece = self._unread[:appetite]
+        self._unread = self._unread[appetite:]
+        self._wire.feed(piece)
 
-    def _headers_too_large(self) -> RequestError:
-        limit = self._options.max_header_bytes
-        return RequestError(
-            f"the headers are over the limit of {limit:,} bytes", "headers_too_large"
-        )
-
-    def _replay_head(self, fields: dict[str, Any]) -> None:
-        self._flush()
-        super().on_message_begin()
-        super().on_url(self._url)
-        for name, value in fields.items():
-            super().on_header(name.encode("latin-1"), str(value).encode("latin-1"))
-        super().on_headers_complete()
-
-    def _hand_over(self) -> None:
-        fields = {name: value for name, value in self._fields.items() if name not in _FRAMING}
-        self._replay_head(fields | {"content-length": len(self._body)})
-        self.cycle.body, self._body = self._body, bytearray()
-        self.cycle.keep_alive &= not self._closing
-        super().on_message_complete()
-
-    def _upgrade(self, rest: bytes) -> None:
-        method, wanted = self.parser.get_method(), self._fields.get("upgrade", "").lower()
-        if not wanted or method == b"CONNECT" or self._busy():
-            self._refuse(RequestError("this connection cannot change its protocol"))
-        elif wanted == "websocket" and method == b"GET":
-            self._replay_head(self._fields)
-            self._timer.cancel()
-            self.handle_websocket_upgrade()
+    def _take(self, item: Call | bytes | Wire) -> None:
+        if isinstance(item, Call):
+            reply = self._front.answer_at_once(item)
+            if reply:
+                self._reply(item, reply)
+            else:
+                self._job_bytes = item.size
+                self._job = asyncio.create_task(self._answer_in_thread(item))
+        elif isinstance(item, bytes):
+            self._send(item)
         else:
-            # Java and `curl --http2` offer h2c. The parser has skipped the body, so start again.
-            del self._fields["upgrade"]
-            head = b"%b %b HTTP/1.1\r\n%b\r\n" % (method, self._url, _lines(self._fields.items()))
-            self.parser = HttpRequestParser(self)
-            self.data_received(head + rest)
+            self._switch_to(item)
+
+    async def _answer_in_thread(self, call: Call) -> None:
+        self._reply(call, await self._front.answer_in_thread(call))
+        self._job = None
+        self._go_on()
+
+    def _reply(self, call: Call, reply: Reply) -> None:
+        call.is_last |= self._is_stopping
+        self.waited = 0
+        self._send(self._wire.encode(call, reply))
+        if call.is_last:
+            self._switch_to(Ended())
+
+    def _switch_to(self, wire: Wire) -> None:
+        self._wire.close()
+        self._wire = wire
+        if isinstance(wire, Ended) and not self._transport.is_closing():
+            self._write()
+            self._transport.write_eof()
+
+    def _go_on(self) -> None:
+        if self._is_in_line:
+            self._settle()
+        else:
+            self.advance()
+
+    # Sending
+
+    def _send(self, data: bytes) -> None:
+        self._outbox.append(data)
+        if len(self._room.held) == 1:
+            self._write()
+        elif len(self._outbox) == 1:
+            self._turns.flush_later(self)
+
+    def _write(self) -> None:
+        data = b"".join(self._outbox)
+        self._outbox.clear()
+        if data and not self._transport.is_closing():
+            self._transport.write(data)
+            if self._transport.get_write_buffer_size():
+                self._unsent += len(data)
+
+    # Limits
+
+    def _settle(self) -> None:
+        """Read on only when all that was read is parsed, and account for what is held."""
+        if self._transport.is_closing():
+            return
+        if self._is_paused != bool(self._unread):
+            self._is_paused = not self._is_paused
+            (self._transport.pause_reading if self._is_paused else self._transport.resume_reading)()
+        waiting = len(self._unread) + self._unsent + (self._job_bytes if self._job else 0)
+        if self._has_hung_up and not (waiting or self._outbox or self._wire.arrived):
+            self._transport.close()
+        held = _OWN_BYTES + waiting + self._wire.size
+        if held != self._held:
+            self._held = held
+            self._room.hold(self, held)
+
+    def _is_idle(self) -> bool:
+        return not (self._unsent or self._wire.is_within_call or isinstance(self._wire, Ended))
+
+    def _patience(self) -> float:
+        if self._is_stopping:
+            return _LAST_IDLE_SECONDS if self._is_idle() else _LAST_ACTIVE_SECONDS
+        options = self._front.service.options
+        return options.keep_alive if self._is_idle() else options.request_timeout
+
+    def _drop(self, error: RequestError | None) -> None:
+        if not self._unsent:
+            self._outbox.append(self._wire.farewell(error))
+            self._write()
+        self._transport.abort()
+        self._forget()
+
+    def _forget(self) -> None:
+        if self._job:
+            self._job.cancel()
+        self._job = None
+        self._unread = b""
+        self._switch_to(Ended())
 
 
-def _lines(headers: Iterable[tuple[str, str]]) -> bytes:
-    lines = ""
-    for name, value in headers:
-        lines += f"{name}: {value}\r\n"
-    return lines.encode("latin-1")
+def _is_probe(item: Call | bytes | Wire) -> bool:
+    return isinstance(item, Call) and item.route is not None and item.route.probe

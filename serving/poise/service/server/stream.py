@@ -1,84 +1,90 @@
 """The WebSocket. Each message is a body for `/act`, and gets the reply that it would get there."""
 
-import asyncio
-from concurrent.futures import Executor
-from typing import Any
-
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.datastructures import Headers
+from websockets.frames import CloseCode, Frame, Opcode
+from websockets.http11 import Request as Handshake
+from websockets.protocol import State
+from websockets.server import ServerProtocol
 
 from poise.errors import RequestError
 from poise.service.api.routes import STREAM
-from poise.service.core import Service
-from poise.service.messages import Request
+from poise.service.messages import Fields, Reply, Request
+from poise.service.server.front import Front
+from poise.service.server.wire import FIELD_BYTES, Call, Ended, Wire
 
-# A larger body is answered in a thread, so that the probes are answered meanwhile.
-QUICK_BYTES = 1 << 18
-
-_WHILE_IDLE = "poise.answer"  # in the scope, whenever no message is being answered
-
-
-class StreamConnection(WebSocketsSansIOProtocol):
-    """Answers a small message on the spot. uvicorn would queue it, and stop and start reading."""
-
-    def send_receive_event_to_app(self) -> None:
-        answer: Any = self.scope.get(_WHILE_IDLE)
-        is_clear = answer and self.queue.empty() and self.writable.is_set() and not self.close_sent
-        if is_clear and len(body := b"".join(self.frames)) <= QUICK_BYTES:
-            self.frames = []
-            if self.conn.state.name == "OPEN":  # a close may have come right behind it
-                self.conn.send_text(answer(body))
-                self.transport.write(b"".join(self.conn.data_to_send()))
-        else:
-            super().send_receive_event_to_app()
+_DATA = (Opcode.TEXT, Opcode.BINARY, Opcode.CONT)
+_SIP_BYTES = 2048
 
 
-async def serve(
-    service: Service,
-    threads: Executor,
-    args: dict[str, str] | None,
-    scope: Any,
-    receive: Any,
-    send: Any,
-) -> None:
-    """`args` are those of the path, or None if it is no stream's."""
-    headers = {name.decode("latin-1"): v.decode("latin-1") for name, v in scope["headers"]}
-    await receive()
-    try:
-        known = _admit(service, headers, args)
-    except RequestError as error:
-        refusal, kind = service.refuse(error, {}), [(b"content-type", b"application/json")]
-        await send(
-            {"type": "websocket.http.response.start", "status": refusal.status, "headers": kind}
-        )
-        await send({"type": "websocket.http.response.body", "body": refusal.body})
-        return
-    await send({"type": "websocket.accept"})
-
-    def answer(body: bytes) -> bytes:
-        return service.answer(STREAM, Request("POST", headers, body, known)).body
-
-    scope[_WHILE_IDLE] = answer
-    while (event := await receive())["type"] == "websocket.receive":
-        del scope[_WHILE_IDLE]
-        body = event.get("bytes") or (event.get("text") or "").encode()
-        reply = await asyncio.get_running_loop().run_in_executor(threads, answer, body)
-        try:
-            await send({"type": "websocket.send", "text": reply.decode()})
-        except (OSError, RuntimeError):  # the connection closed meanwhile
-            return
-        scope[_WHILE_IDLE] = answer
-
-
-def _admit(
-    service: Service, headers: dict[str, str], args: dict[str, str] | None
-) -> dict[str, str]:
-    service.check_key(headers)
-    if args is None:
+def open_stream(front: Front, url: bytes, fields: Fields, rest: bytes) -> "StreamWire":
+    service = front.service
+    path = front.resolve(b"GET", url).path
+    name, args = front.route_name("GET", path)
+    service.access.check_key(fields)
+    if name != STREAM.name:
         raise RequestError("streams are at /stream and /policies/NAME/stream", "not_found")
-    # Browsers let any page open a WebSocket, so its origin is checked here.
-    origin = headers.get("origin", "")
-    is_foreign = origin and origin.partition("://")[2] != headers.get("host")
-    if is_foreign and not service.allows(origin):
-        raise RequestError("this origin is not allowed; see --allow-origin", "forbidden")
-    service.find(Request("GET", headers, b"", args))
-    return args
+    service.access.check_origin(fields)
+    service.registry.find(args)
+    response = ServerProtocol().accept(Handshake(path, Headers(fields)))
+    if response.status_code != 101:
+        raise RequestError(bytes(response.body).decode().partition("\n")[0])
+    wire = StreamWire(fields, args, service.options.max_json_bytes)
+    wire.arrived.append(response.serialize())
+    wire.feed(rest)
+    return wire
+
+
+class StreamWire(Wire):
+    """`websockets` parses. Replies are framed apart from it, so that none follows its close."""
+
+    def __init__(self, fields: Fields, args: dict[str, str], most_bytes: int) -> None:
+        super().__init__()
+        self.appetite = _SIP_BYTES
+        self._fields = fields
+        self._args = args
+        self._protocol = ServerProtocol(state=State.OPEN, max_size=most_bytes)
+        self._message = bytearray()
+        self._head_bytes = sum(
+            len(name) + len(value) + FIELD_BYTES for name, value in fields.items()
+        )
+
+    @property
+    def partial_size(self) -> int:
+        return self._head_bytes + len(self._message) + len(self._protocol.reader.buffer)
+
+    def feed(self, data: bytes) -> None:
+        protocol = self._protocol
+        protocol.receive_data(data)
+        for frame in protocol.events_received():
+            if isinstance(frame, Frame) and frame.opcode in _DATA:
+                self._take(frame)
+        if said := b"".join(protocol.data_to_send()):  # pongs, or its side of a close
+            self.arrived.append(said)
+        if protocol.state is not State.OPEN:
+            self.arrived.append(Ended())
+        self.is_within_call = bool(self._message or protocol.reader.buffer)
+
+    def encode(self, call: Call, reply: Reply) -> bytes:
+        message = Frame(Opcode.TEXT, reply.body).serialize(mask=False)
+        return message + self.farewell(None) if call.is_last else message
+
+    def farewell(self, error: RequestError | None) -> bytes:
+        code = CloseCode.SERVICE_RESTART if error is None else CloseCode.TRY_AGAIN_LATER
+        reason = error.code.encode() if error else b""
+        return Frame(Opcode.CLOSE, code.to_bytes(2) + reason).serialize(mask=False)
+
+    def nudge(self) -> bytes:
+        return Frame(Opcode.PING, b"").serialize(mask=False)
+
+    def close(self) -> None:
+        super().close()
+        self._message = bytearray()
+        self._protocol.parser.close()  # it refers back to the protocol
+        self._protocol.reader.discard()
+
+    def _take(self, frame: Frame) -> None:
+        self._message += frame.data
+        if frame.fin:
+            request = Request("POST", self._fields, self._message, self._args)
+            self.arrived.append(Call(STREAM, request))
+            self._message = bytearray()

@@ -1,0 +1,102 @@
+"""A whole state's space."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from poise.policy.spaces.group import build_part
+from poise.policy.spaces.leaf import Leaf
+from poise.policy.spaces.rules import Rules
+from poise.policy.spaces.values import Array, Json, bad_state, subscript
+
+
+def build_space(description: Json) -> "Space":
+    return Space(description)
+
+
+class Space:
+    """In messages, a state is called `name`, and one of a batch `name`s[i]."""
+
+    def __init__(self, description: Json, name: str = "state") -> None:
+        self.description = description
+        self.root = build_part(description)
+        self.leaves = self.root.leaves
+        self.size = sum(leaf.size for leaf in self.leaves)
+        self.is_image = self.leaves[0].is_image
+        is_box = description["type"] == "Box"
+        self.input_shape: tuple[int, ...] = self.leaves[0].shape if is_box else (self.size,)
+        self.input_dtype: type[np.generic] = np.uint8 if self.is_image else np.float32
+        self._name = name
+        self._rules = Rules(self.leaves, self.input_dtype)
+        self._array_shape = self.root.shape if isinstance(self.root, Leaf) else None
+        self._batch_shape = (-1, *self.input_shape)
+
+    def encode(self, state: Any) -> Array:
+        """One state, checked, as a batch of one."""
+        if type(state) is np.ndarray and self._fits(state):
+            return self._checked(state.reshape(1, -1), None, is_batch=False)
+        items = self.root.flatten(state, self._name)
+        if self._rules.are_plainly_right(items):
+            return np.array(items, self.input_dtype).reshape(self._batch_shape)
+        return self._checked(self._rules.rows(items), items, is_batch=False)
+
+    def encode_batch(self, states: Sequence[Any]) -> Array:
+        items = self.root.unnest(states) if isinstance(self.root, Leaf) else []
+        if not items:
+            for i, state in enumerate(states):
+                items += self.root.flatten(state, f"{self._name}s[{i}]")
+        return self._checked(self._rules.rows(items), items, is_batch=True)
+
+    def accept(self, inputs: Array) -> Array:
+        """Check a batch that is already laid out as the network's input."""
+        if inputs.shape[1:] != self.input_shape:
+            wanted = ", ".join(["batch", *map(str, self.input_shape)])
+            raise bad_state(f"{self._name} must have shape [{wanted}], got {list(inputs.shape)}")
+        return self._checked(inputs.reshape(-1, self.size), None, is_batch=len(inputs) > 1)
+
+    def decode(self, row: Array) -> Any:
+        """One row of input as the JSON that encodes to it."""
+        return self.root.nest(iter(row.ravel().tolist()))
+
+    def example(self) -> Any:
+        return self.decode(np.clip(0, *self.bounds))
+
+    def columns(self, leaf: Leaf) -> slice:
+        start = sum(earlier.size for earlier in self.leaves[: self.leaves.index(leaf)])
+        return slice(start, start + leaf.size)
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        lows = np.concatenate([leaf.low for leaf in self.leaves])
+        highs = np.concatenate([leaf.high for leaf in self.leaves])
+        return lows, highs
+
+    @property
+    def layout(self) -> list[Any]:
+        """Equal for spaces that take the same states. A Box's bounds are no part of it."""
+        return [(x.label, x.shape, x.whole, x.categorical and x.description) for x in self.leaves]
+
+    def feature_names(self) -> list[str]:
+        """A name for each column, in order. An image's pixels have none."""
+        if self.is_image:
+            return []
+        return [
+            leaf.label + subscript(index)
+            for leaf in self.leaves
+            for index in np.ndindex(() if leaf.size == 1 else leaf.shape)
+        ]
+
+    def _fits(self, array: Array) -> bool:
+        return array.shape == self._array_shape and array.dtype.kind in "biuf"
+
+    def _checked(self, rows: Array, items: list[Any] | None, is_batch: bool) -> Array:
+        """`items` are what the caller wrote, where that was not the array itself."""
+        place = self._rules.first_wrong(rows)
+        if place is None:
+            return rows.astype(self.input_dtype, order="C").reshape(self._batch_shape)
+        row, column = divmod(place, self.size)
+        which = f"{self._name}s[{row}]" if is_batch else self._name
+        value = rows[row, column] if items is None else items[place]
+        raise bad_state(which + self._rules.explain(column, value))

@@ -1,0 +1,97 @@
+"""The trace that each request and each decision leaves: an id, metrics, and lines in the logs."""
+
+import itertools
+import logging
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from poise.policy import Decisions
+from poise.policy.spaces import Json
+from poise.service.messages import MADE_UP_HEADER, Fields, Request, is_usable_id
+from poise.service.monitoring.decision_log import DecisionLog
+from poise.service.monitoring.journal import Journal
+from poise.service.monitoring.metrics import Metrics
+from poise.service.monitoring.tally import Tally
+from poise.service.options import Options
+from poise.service.policies.served import Served
+
+log = logging.getLogger("poise")
+
+
+class Accounts:
+    def __init__(self, options: Options, tally: Tally) -> None:
+        self.metrics = Metrics(tally)
+        self._logs_access = options.access_log
+        self._logs: dict[bool, DecisionLog] = {}  # by whether their states are made up
+        if options.decision_log:
+            self._logs = self._open_logs(options.decision_log, options.decision_log_bytes)
+
+    def start(self) -> None:
+        self._ids = map(f"{secrets.token_hex(6)}-{{}}".format, itertools.count(1))
+        self.metrics.open()
+        for each in self._logs.values():
+            each.start()
+
+    def stop(self) -> None:
+        for each in self._logs.values():
+            each.stop()
+
+    def identify(self, headers: Fields) -> str | None:
+        """The caller's id; or a new one, if it is unusable or the log needs one."""
+        given = headers.get("x-request-id")
+        if given is None:
+            return next(self._ids) if self._logs else None
+        return given if is_usable_id(given) else next(self._ids)
+
+    def would_wait(self, request: Request) -> bool:
+        return bool(self._logs) and self._logs[_is_made_up(request)].is_behind
+
+    def answered(self, route: str, request: Request, status: int, seconds: float) -> None:
+        self.metrics.count_request(route, status, seconds)
+        if self._logs_access:
+            about = {"route": route, "status": status, "seconds": round(seconds, 6)}
+            log.info("answered", extra=about | request.args | {"request_id": request.id})
+
+    def decided(
+        self,
+        served: Served,
+        request: Request,
+        made: Decisions,
+        states: Sequence[Any] | None,
+        notes: Json | None = None,
+    ) -> list[str]:
+        """Gives the features that were unfamiliar. `notes` are more fields for the log's lines."""
+        unfamiliar = served.familiarity.check(made.states)
+        is_made_up = _is_made_up(request)
+        if self._logs:
+            about = {"request_id": request.id, **(notes or {})}
+            if is_made_up:
+                about["made_up"] = True
+            self._logs[is_made_up].add(about, served, made, states)
+        if is_made_up:
+            self.metrics.count_made_up(served.name, len(made.actions))
+        else:
+            served.familiarity.remember(made.states)
+            self.metrics.count_actions(served.name, made.actions)
+            self.metrics.count_unfamiliar(served.name, unfamiliar)
+        if not unfamiliar:
+            return []
+        return [served.policy.metadata.features[column] for column in unfamiliar]
+
+    def _open_logs(self, folder: Path, most_bytes: int) -> dict[bool, DecisionLog]:
+        """Made-up states have files and a share of their own, so they push no real one out."""
+        share = most_bytes // 10
+        real = Journal(folder, "decisions", most_bytes - share, files=9)
+        made_up = Journal(folder, "made-up", share, files=2)
+        real.prepare()
+        return {
+            False: DecisionLog(real, self.metrics.count_dropped),
+            True: DecisionLog(made_up, self.metrics.count_dropped),
+        }
+
+
+def _is_made_up(request: Request) -> bool:
+    mark = request.headers.get(MADE_UP_HEADER)
+    return mark is not None and mark.lower() == "true"

@@ -1,0 +1,1 @@
+"""The policies being served, and how they follow their files."""
