@@ -14,10 +14,7 @@ import numpy as np
 
 import exact
 from poise_training import api, presets
-from poise_training.run import fitting
-from poise_training.run.lifecycle import Run
-from poise_training.world.collector import best_allowed
-from poise_training.world.evaluator import Evaluator
+from poise_training.simulator.scorer import Scorer
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("env")
@@ -32,13 +29,16 @@ args = parser.parse_args()
 def score(trainer):
     if args.goal == np.inf:
         return 0
-    values, space = trainer.judge.exporter.runner(trainer.learner.weights()), trainer.problem.space
+    values, problem = trainer.judge.runner(trainer.learner.weights()), run.problem
     if "Bakery" not in args.env:
-        with closing(Evaluator(trainer.problem, None)) as evaluator:
-            return evaluator.score(values, (10**6,), 100).mean
-    return exact.solve(
-        args.env, lambda s, m: best_allowed(values(space.encode_batch(s)), np.array(m))
-    )
+        other = settings.but(seed=10**6, final_episodes=100)
+        with closing(Scorer(trainer.judge.scoring.simulator, other)) as scorer:
+            return scorer.report(values).played.mean
+
+    def ask(states, masks):
+        return problem.actions.best(values(problem.states.encode_batch(states)), masks)[:, 0]
+
+    return exact.solve(args.env, ask)
 
 
 def watch(now):
@@ -52,8 +52,6 @@ def watch(now):
 
 points, started = [], time.perf_counter()
 settings = presets.resolve(args.settings | {"env": args.env, "seed": args.seed, "parallel": False})
-problem = api.probe(None, settings)
-with tempfile.TemporaryDirectory() as folder:
-    run = Run(problem, *fitting.fit(settings, problem), Path(folder))
-    run.complete(started, [watch], bar=False)
+with tempfile.TemporaryDirectory() as folder, api.new_run(None, Path(folder), settings) as run:
+    run.complete([watch], bar=False)
 print(json.dumps(points))

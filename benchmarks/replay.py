@@ -21,12 +21,12 @@ ACTIONS, REWARDS, NO, YES = (
 
 
 def poise(size, prioritised):
-    from poise_training.replay import Prioritized, Replay, States, Uniform
+    from poise_training.replay import Prioritized, Replay, States, Transitions, Uniform
 
     sampler = Prioritized(RNG, size, 0.6, 0.4) if prioritised else Uniform(RNG)
     replay = Replay(States(size // ENVS, ENVS, (8,), np.float32), sampler, 0.99)
     return (
-        lambda: replay.add(ACTIONS, REWARDS, NO, STATES, None, YES, YES),
+        lambda: replay.add(Transitions(ACTIONS[:, None], REWARDS, NO, STATES, None, YES, YES)),
         lambda: sampler.update(replay.sample(BATCH).slots, ERRORS),
     )
 

@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from contextlib import closing, redirect_stdout
+from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import click
 from poise.errors import PoiseError, UsageError
 from poise.service.options import Options, parameters
 
-FAILED, WRONG_USAGE, MISSED, INTERRUPTED = 1, 2, 3, 130
+FAILED, WRONG_USAGE, MISSED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
 
 
 def _keep_stdout_clean(context: click.Context, _option: click.Parameter, as_json: bool) -> bool:
@@ -54,6 +55,14 @@ class _Commands(click.Group):
             self.list_commands(ctx)
         return self.commands.get(cmd_name)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            _refuse_repeats(click.Context(command, ctx, name), rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -62,6 +71,14 @@ class _Commands(click.Group):
             ctx.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
+
+
+def _refuse_repeats(context: click.Context, args: list[str]) -> None:
+    """click would keep the last value, silently."""
+    _, _, given = context.command.make_parser(context).parse_args([*args])
+    for option, count in Counter(given).items():
+        if count > 1 and isinstance(option, click.Option) and not option.multiple:
+            raise UsageError(f"{option.opts[0]} is given {count} times, and takes one value")
 
 
 @click.group(
@@ -121,26 +138,23 @@ def play(
     as_json: bool,
 ) -> None:
     """Play a test episode, asking the service for every action."""
-    from poise import episodes as playing
     from poise.client import Client
-    from poise.environments import Recipe
+    from poise.environments.recording import Recording
+    from poise.environments.stored import setup_for
     from poise.policy.metadata import Metadata
-    from poise.recording import Recording
+    from poise.review.evaluation import Evaluation
 
     if record and record.suffix.lower() != ".gif":
         raise UsageError(f"--record writes a GIF, so name it {record.stem}.gif")
+    film = Recording() if record else None
     with Client(url, api_key) as client:
         described = client.describe()
-        about, drawing = Metadata.from_fields(described), {"render_mode": "rgb_array"}
-        with closing(
-            Recipe.from_metadata(about.env, env).make(**drawing if record else {})
-        ) as world:
-            film = Recording(world) if record else None
-            seeds = range(seed, seed + episodes)
-            played = playing.play(world, client.act, about, seeds, film.capture if film else None)
+        about = Metadata.from_fields(described)
+        evaluation = Evaluation(about, setup_for(about, env), range(seed, seed + episodes))
+        score = evaluation.score(client.act, film)
     if film and record:
         film.save(record)
-    report(as_json, played.figures() | {"version": described["version"]}, played.summary())
+    report(as_json, score.figures() | {"version": described["version"]}, score.summary())
 
 
 @main.command()
@@ -164,34 +178,28 @@ def evaluate(
 ) -> None:
     """Score a policy, or set it against a rival.
 
-    The exit status is 3 if it is clearly worse than the rival.
+    The exit status is 3 if it is clearly worse than the rival, and 4 if the episodes cannot tell.
     """
-    from poise import episodes as playing
-    from poise.environments import Recipe
+    from poise.environments.stored import setup_for
     from poise.policy import Policy
-    from poise.review.rivals import Comparison, rival
+    from poise.review.comparison import Comparison, Verdict
+    from poise.review.evaluation import Evaluation
+    from poise.review.rivals import rival
 
     if against == "" or (against and episodes < 2):
         raise UsageError("--against needs a rival, and at least 2 episodes")
-    ours, seeds = Policy.load(policy, onnx_output), range(seed, seed + episodes)
-    recipe = Recipe.from_metadata(ours.metadata.env, env)
-
-    def score(act: playing.Act) -> playing.Played:
-        with closing(recipe.make()) as world:
-            return playing.play(world, act, ours.metadata, seeds)
-
-    outcome: playing.Played | Comparison
-    if against:
-        with (
-            closing(recipe.make()) as world,
-            rival(against, world, ours.metadata, seed, api_key, onnx_output) as act,
-        ):
-            outcome = Comparison(theirs=score(act), ours=score(ours.act))
-    else:
-        outcome = score(ours.act)
-    report(as_json, outcome.figures() | {"version": ours.version}, outcome.summary())
-    if isinstance(outcome, Comparison) and outcome.is_lost:
-        raise SystemExit(MISSED)
+    ours = Policy.load(policy, onnx_output)
+    about, version = ours.metadata, {"version": ours.version}
+    evaluation = Evaluation(about, setup_for(about, env), range(seed, seed + episodes))
+    if not against:
+        score = evaluation.score(ours.act)
+        report(as_json, score.figures() | version, score.summary())
+        return
+    with rival(against, evaluation, api_key, onnx_output) as act:
+        theirs = evaluation.score(act)
+    comparison = Comparison(evaluation.score(ours.act), theirs)
+    report(as_json, comparison.figures() | version, comparison.summary())
+    sys.exit({Verdict.WORSE: MISSED, Verdict.UNDECIDED: UNDECIDED}.get(comparison.verdict, 0))
 
 
 @main.command()

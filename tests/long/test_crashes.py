@@ -11,8 +11,10 @@ import pytest
 import torch
 
 from poise_training import api, presets, train
+from poise_training.agent.learner import Learner
+from poise_training.agent.network import Network
+from poise_training.replay import Transitions, replay_for
 from poise_training.run import checkpoint
-from poise_training.run.loop import Trainer
 from servers import eventually
 
 pytestmark = pytest.mark.long
@@ -23,49 +25,45 @@ SETTINGS = {
 }
 
 
-def test_50_kills_change_nothing(tmp_path):
+@pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1"])  # as a vector, and as copies
+def test_50_kills_change_nothing(tmp_path, env):
     processes, rng, hit = (
         multiprocessing.get_context("forkserver"),
         random.Random(0),
         tmp_path / "hit",
     )
     processes.set_forkserver_preload(["poise_training.api"])
-    alone, steps = train("CartPole-v1", tmp_path / "alone", **SETTINGS), []
+    alone, steps = train(env, tmp_path / "alone", **SETTINGS), []
     for kill in range(50):
         arguments = SETTINGS | {"resume": kill > 0}
-        (
-            process := processes.Process(target=train, args=("CartPole-v1", hit), kwargs=arguments)
-        ).start()
+        (process := processes.Process(target=train, args=(env, hit), kwargs=arguments)).start()
         eventually((hit / "checkpoint.pt").exists)
         time.sleep(rng.uniform(0, alone.learning_seconds / 40))
         assert process.is_alive()
         process.kill()
         process.join()
-        steps.append(checkpoint.load(hit)["run"]["trainer"]["collector"]["steps"])
+        steps.append(checkpoint.load(hit).run.trainer["experience"]["steps"])
     print("killed after the checkpoints of steps", steps)
     assert len(set(steps)) > 20
     assert train(out=hit, resume=True, progress=False).version == alone.version
-    ends = [
-        checkpoint.load(tmp_path / name)["run"]["trainer"]["learner"] for name in ("hit", "alone")
-    ]
+    ends = [checkpoint.load(tmp_path / name).run.trainer["learner"] for name in ("hit", "alone")]
     torch.testing.assert_close(*ends, rtol=0, atol=0)
 
 
 def test_a_million_atari_steps_fit_on_disk(tmp_path):
-    settings = presets.resolve({"env": "ALE/Pong-v5"})
-    trainer = Trainer(
-        api.probe(None, settings), settings, torch.device("cpu"), file := tmp_path / "replay.bin"
-    )
-    replay, count = trainer.replay, settings.envs
+    settings = presets.resolve({"env": "ALE/Pong-v5"}).fitted()
+    problem, count = api.simulator_for(None, settings).problem, settings.envs
+    replay = replay_for(problem, settings, file := tmp_path / "replay.bin")
+    learner = Learner(Network(problem, settings), settings, torch.device("cpu"))
     states = np.random.default_rng(0).integers(0, 256, (count, 4, 84, 84), np.uint8)
     no, yes = np.zeros(count, bool), np.ones(count, bool)
     try:
         for _ in range(10**6 // count):
-            replay.add(no.astype(int), yes.astype(float), no, states, None, yes, yes)
+            replay.add(Transitions(no[:, None], yes.astype(float), no, states, None, yes, yes))
         on_disk = file.stat().st_size / 1e9
         batch = replay.sample(32)
         sampling = min(timeit.repeat(lambda: replay.sample(32), number=20))
-        updating = min(timeit.repeat(lambda: trainer.learner.update(batch, 1e-4), number=20))
+        updating = min(timeit.repeat(lambda: learner.update(batch, 1e-4), number=20))
     finally:
         file.unlink()
     own = int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) / 1e6

@@ -7,12 +7,7 @@ import sys
 import pytest
 from PIL import Image
 
-from poise import Policy
-from poise.environments import Recipe
-from poise.episodes import play
-from poise.errors import EnvError
 from poise.policy.policy import BUNDLED
-from poise.review.rivals import Comparison, random_rule
 from policies import untrained
 from servers import free_port, poise
 
@@ -76,25 +71,3 @@ def test_the_gate(tmp_path):
     }
     untrained(poor, env=delayed)
     assert "other wrappers" in poise("evaluate", poor, "--against", BUNDLED).stderr
-
-
-def test_the_gate_seldom_fails_an_equal():
-    env, about, failed = Recipe("CartPole-v1").make(), Policy.load(BUNDLED).metadata, 0
-    for trial in range(200):
-        seeds = range(20 * trial, 20 * trial + 20)
-        pair = [play(env, random_rule(range(2), 2 * trial + i), about, seeds) for i in (0, 1)]
-        failed += Comparison(*pair).figures()["verdict"] == "clearly worse"
-    assert failed <= 10
-
-
-@pytest.mark.parametrize(
-    "env",
-    [
-        {"id": "toys:Cue-v0", "args": {}, "wrappers": []},
-        {"id": "CartPole-v1", "args": {}, "wrappers": [{"name": "toys:Cue"}]},
-        {"id": "CartPole-v1", "args": {}, "wrappers": [{"name": "RecordVideo"}]},
-    ],
-)
-def test_metadata_cannot_choose_code_to_run(env):
-    with pytest.raises(EnvError, match="may not choose"):
-        Recipe.from_metadata(env, None)

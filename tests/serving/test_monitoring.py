@@ -7,10 +7,10 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+from poise.episodes import play
 
 from poise import Policy
 from poise.environments import Recipe
-from poise.episodes import play
 from poise.policy.policy import BUNDLED
 from poise.review.diff import Diff
 from poise.service.monitoring import decision_log

@@ -6,10 +6,12 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from poise.environments import describe
+from poise.environments.spaces import describe_states
+from poise.policy.actions import Actions
 from poise.policy.metadata import FORMAT, Metadata
 from poise.policy.spaces import build_space
 from poise_training.agent.network import Network
+from poise_training.problem import Problem
 from poise_training.run.export import Exporter
 from poise_training.settings import Settings
 
@@ -18,7 +20,7 @@ WEIGHTS = np.random.default_rng(0).normal(size=(4, 300))
 
 
 def untrained(path, states=CARTPOLE, actions=2, seed=0, start=0, **metadata):
-    space, settings = build_space(describe(states)), Settings(hidden=[16])
+    space, settings = build_space(describe_states(states)), Settings(hidden=[16])
     torch.manual_seed(seed)
     fields = {
         "format": FORMAT,
@@ -27,11 +29,10 @@ def untrained(path, states=CARTPOLE, actions=2, seed=0, start=0, **metadata):
         "features": space.feature_names(),
         "actions": [str(start + i) for i in range(actions)],
     }
-    weights, example = Network(space, actions, settings).state_dict(), space.encode(space.example())
+    problem = Problem(space, Actions(fields["action_space"]))
+    weights, example = Network(problem, settings).state_dict(), space.encode(space.example())
     path.parent.mkdir(parents=True, exist_ok=True)
-    return Exporter(space, actions, settings).write(
-        weights, Metadata(**fields | metadata), example, path
-    )
+    return Exporter(problem, settings).write(weights, Metadata(**fields | metadata), example, path)
 
 
 def foreign(path, dtype="float32", batch="n", inputs=("obs",), outputs=("q",), ir=8, **saving):

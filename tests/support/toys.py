@@ -16,7 +16,8 @@ class Treadmill(gym.Env):
 
     observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
 
-    def __init__(self, terminates=False, fault=None, after=300, pause=0):
+    def __init__(self, terminates=False, fault=None, after=300, pause=0, length=5):
+        self.length = length
         self.terminates, self.fault, self.left, self.pause = terminates, fault, after, pause
 
     def reset(self, *, seed=None, options=None):
@@ -26,7 +27,7 @@ class Treadmill(gym.Env):
 
     def step(self, action):
         self.age, self.left = self.age + 1, self.left - 1
-        fault, over = self.fault if self.left < 0 else None, self.age == 5
+        fault, over = self.fault if self.left < 0 else None, self.age == self.length
         if self.pause:
             time.sleep(self.pause)
         if fault == "exception":

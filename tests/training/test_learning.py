@@ -1,7 +1,6 @@
 """Each kind of environment is learnt, and what is exported acts as training did."""
 
 import csv
-import os
 from functools import partial
 
 import gymnasium as gym
@@ -10,39 +9,19 @@ import pytest
 
 import toys
 from poise import Policy
-from poise.environments import Recipe
-from poise.episodes import play
+from poise.environments.stored import setup_for
 from poise.errors import EnvError, PolicyError, RequestError
-from poise.machine import cpu_count
+from poise.review.evaluation import Evaluation
 from poise_training import train
 from poise_training.run import checkpoint
 from poise_training.run.export import check_parity
-
-QUICK = {
-    "progress": False,
-    "steps": 1500,
-    "hidden": [32],
-    "batch_size": 32,
-    "update_every": 8,
-    "gamma": 0.5,
-    "final_episodes": 16,
-}
-
-
-@pytest.fixture(autouse=True)
-def no_plot(monkeypatch):
-    monkeypatch.setattr("poise_training.run.report.plot", lambda *_: None)  # the slowest part
-
-
-def replayed(result, env):
-    policy = Policy.load(result.policy)
-    return play(env, policy.act, policy.metadata, range(10)).returns.mean()
+from runs import QUICK, replayed
 
 
 @pytest.mark.parametrize("kind", toys.CUES)
 def test_every_kind_of_state(tmp_path, kind):
     result = train("toys:Cue-v0", tmp_path, env_args={"kind": kind}, **QUICK)
-    assert result.mean_return == replayed(result, toys.Cue(kind)) == 4
+    assert result.mean_return == replayed(result, lambda: toys.Cue(kind)) == 4
     assert result.beats_random and 1 < result.random_return < 3
 
 
@@ -61,7 +40,7 @@ def test_every_kind_of_state(tmp_path, kind):
 def test_the_family_with_masks_at_any_scale_of_reward(tmp_path, settings, pay):
     maker = partial(toys.Cue, masked=True, pay=pay)
     result = train(maker, tmp_path, **QUICK | settings)
-    assert replayed(result, maker()) == pytest.approx(4 * pay)
+    assert replayed(result, maker) == pytest.approx(4 * pay)
     policy = Policy.load(tmp_path)
     q_values = policy.decide(policy.space.encode([0, 7]), np.ones((1, 3), bool)).q_values[0]
     assert q_values[0] - q_values[1] == pytest.approx(pay, rel=0.4)  # in the reward's own units
@@ -90,7 +69,7 @@ def test_no_return_spans_a_reset_even_if_the_environment_reuses_its_array(tmp_pa
         tmp_path,
         **QUICK | {"steps": 400, "envs": 4, "n_step": 3, "cut_returns": False},
     )
-    replay = checkpoint.load(tmp_path)["run"]["trainer"]["replay"]
+    replay = checkpoint.load(tmp_path).run.trainer["replay"]
     states = replay["states"]["frames"].numpy().reshape(-1, 4, 2)
     rows, copies = np.nonzero(replay["spans"].numpy()[:-4])
     assert len(rows) > 300
@@ -122,44 +101,20 @@ def test_a_policy_no_better_than_random_says_so(tmp_path):
     )
 
 
-@pytest.mark.skipif(cpu_count() < 2, reason="needs two cores")
-def test_a_slow_environment_is_stepped_in_other_processes(tmp_path):
-    class Slow(toys.Treadmill):
-        def step(self, action):
-            (tmp_path / f"{os.getpid()}.pid").touch()
-            state, _, *rest = super().step(action)
-            return state, np.random.random(1), *rest
-
-    train(
-        partial(Slow, pause=0.001),
-        tmp_path,
-        **QUICK | {"steps": 200, "envs": 4, "final_episodes": 2},
-    )
-    assert len(list(tmp_path.glob("*.pid"))) > 4
-    returns = np.loadtxt(tmp_path / "episodes.csv", delimiter=",", skiprows=1)[:, 2]
-    assert len(set(returns)) == len(returns)  # though they come from the global generator
-
-
 @pytest.mark.parametrize(
     ("fault", "words"),
     [("state", "nan"), ("reward", "nan"), ("exception", r"broke \(toys.py, line \d+\)")],
 )
 def test_a_failing_environment_names_the_step_and_the_checkpoint_stays(tmp_path, fault, words):
-    settings = QUICK | {"envs": 1, "checkpoint_every": 200, "eval_every": 10**6}
-    seen = [0]
+    settings = QUICK | {"envs": 2, "checkpoint_every": 200, "eval_every": 10**6}
     with pytest.raises(EnvError, match=rf"at step \d+: .*{words}"):
-        train(
-            lambda: toys.Treadmill(fault=fault, after=20 if seen[-1] > 100 else 999),
-            tmp_path,
-            callback=lambda now: seen.append(now.steps),
-            **settings,
-        )
-    assert checkpoint.load(tmp_path)["run"]["trainer"]["collector"]["steps"] > 100
+        train(lambda: toys.Treadmill(fault=fault, after=200), tmp_path, **settings)
+    assert checkpoint.load(tmp_path).run.trainer["experience"]["steps"] > 100
 
 
 def test_cartpole_is_solved_and_the_same_seed_gives_the_same_policy(tmp_path):
     first, again = (train(out=tmp_path / name, seed=5, progress=False) for name in "ab")
-    assert first.goal_met and replayed(first, Recipe("CartPole-v1").make()) == 500
+    assert first.goal_met and replayed(first, "CartPole-v1") == 500
     assert first.version == again.version
     assert str(tmp_path).encode() not in first.policy.read_bytes()
     with (tmp_path / "a/episodes.csv").open() as file:
@@ -181,7 +136,7 @@ def test_the_best_policy_is_exported_and_not_the_last(tmp_path, monkeypatch):
     seen = []
     result = train(toys.Cue, tmp_path, callback=seen.append, **QUICK | {"steps": 3000})
     assert [now.evaluation for now in seen if now.evaluation is not None][-1] == 0
-    assert replayed(result, toys.Cue()) == 4
+    assert replayed(result, toys.Cue) == 4
 
 
 def test_an_export_that_differs_from_torch_is_refused(tmp_path):
@@ -204,8 +159,8 @@ def test_games_train_export_and_play(tmp_path, env):
     }
     train(env, tmp_path, progress=False, checkpoint_every=100, **small)
     policy = Policy.load(tmp_path)
-    world = Recipe.from_metadata(policy.metadata.env, None).make()
-    assert policy.space.is_image and play(world, policy.act, policy.metadata, range(1)).steps > 3
+    evaluation = Evaluation(policy.metadata, setup_for(policy.metadata, None), range(1))
+    assert policy.space.is_image and evaluation.score(policy.act).played.steps > 3
 
 
 def test_tensorboard_gets_the_curves(tmp_path):

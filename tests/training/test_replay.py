@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poise.errors import UsageError
-from poise_training.replay import Prioritized, Replay, Stack, States, Uniform
+from poise_training.problem import Stack
+from poise_training.replay import Prioritized, Replay, States, Transitions, Uniform
 from poise_training.replay.samplers import SumTree
 
 GAMMA = 0.5
@@ -80,12 +81,12 @@ def test_every_sample_is_a_transition_that_happened(
             action, reward, terminated, state, real, joins = (
                 np.array([s[k] for s in steps]) for k in steps[0]
             )
-            replay.add(action, reward, terminated, state, None, real, joins)
+            replay.add(Transitions(action[:, None], reward, terminated, state, None, real, joins))
             if age % 7 == 1:
                 happened = {k: v for twin in twins for k, v in twin.transitions(n_step)}
                 batch = replay.sample(64)
                 got = zip(
-                    batch.actions,
+                    batch.actions[:, 0],
                     batch.returns,
                     batch.discounts,
                     batch.next_states.tolist(),

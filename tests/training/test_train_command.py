@@ -6,17 +6,12 @@ import subprocess
 import tomllib
 
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
 from poise import Policy
-from poise.cli import main
 from poise_training.presets import PRESETS, resolve
+from runs import run
 from servers import BIN, environment, poise
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +80,8 @@ def test_a_users_own_folder(tmp_path):
     assert (folder / "é/p.onnx").read_bytes() == (out / "policy.onnx").read_bytes()
 
 
-def test_ctrl_c_leaves_the_best_policy_and_a_checkpoint(tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_the_best_policy_and_a_checkpoint(tmp_path, stop):
     command = [
         BIN / "poise",
         "train",
@@ -107,7 +103,7 @@ def test_ctrl_c_leaves_the_best_policy_and_a_checkpoint(tmp_path):
         shown = b""
         while b"greedy=4" not in shown and process.poll() is None:
             shown += process.stderr.read1()
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         said = process.communicate()[0]
     assert process.returncode == 130 and b"--resume" in said
     assert [Policy.load(tmp_path).act([cue, 7]) for cue in (0, 1)] == [1, 2]

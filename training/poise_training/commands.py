@@ -1,6 +1,7 @@
 """Training's subcommands of `poise`. This module itself needs no extra."""
 
 import json
+import math
 import subprocess
 import sys
 import tomllib
@@ -12,7 +13,8 @@ import click
 
 from poise import cli
 from poise.cli import COUNT, INTERRUPTED, MISSED, PATH, json_option, report
-from poise.errors import ServiceError, UsageError, needing_extra
+from poise.errors import PolicyError, ServiceError, UsageError, needing_extra
+from poise.files import merge
 from poise.service.options import Options
 
 _config_option = click.option("--config", type=PATH, help="A TOML file of settings.")
@@ -62,7 +64,9 @@ def export(checkpoint: Path, out: Path) -> None:
     with needing_extra("train", "exporting"):
         from poise_training.run.checkpoint import load
         from poise_training.run.export import export
-    saved = load(checkpoint)["policy"]
+    saved = load(checkpoint).policy
+    if not (saved.candidate.steps or math.isfinite(saved.candidate.selection_mean)):
+        raise PolicyError(f"{checkpoint} holds no trained weights yet; --resume trains on")
     out.parent.mkdir(parents=True, exist_ok=True)
     click.echo(f"Wrote {out}, version {export(saved, out).version}.")
 
@@ -115,19 +119,23 @@ def tune(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
 
 def _arguments(assignments: tuple[str, ...], given: dict[str, Any]) -> dict[str, Any]:
-    from poise_training.presets import merge
     from poise_training.settings import check_names
 
     arguments: dict[str, Any] = {}
+    assigned: set[str] = set()
     for assignment in assignments:
         key, equals, text = map(str.strip, assignment.partition("="))
+        key = key.replace("-", "_")
         if not equals:
             raise UsageError(f"--set takes KEY=VALUE, got {assignment!r}")
+        check_names([key.partition(".")[0]])
+        if key in assigned or given.get(key) is not None:
+            raise UsageError(f"{key} is given twice, and takes one value")
+        assigned.add(key)
         value = _value(text)
-        for name in reversed(key.replace("-", "_").split(".")):
+        for name in reversed(key.split(".")):
             value = {name: value}
         arguments = merge(arguments, value)
-    check_names(arguments)
     numbers = {key: _value(given[key]) for key in ("seed", "steps", "goal") if given.get(key)}
     return arguments | {key: value for key, value in given.items() if value is not None} | numbers
 

@@ -1,7 +1,8 @@
 """Every setting of a training run, with its default and its range."""
 
+import math
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import orjson
 import tomli_w
@@ -48,14 +49,14 @@ class Settings(BaseModel):
     steps: Count = 150_000
     """The budget, in environment steps."""
     goal: Number | None = None
-    """Stop once greedy evaluation reaches this mean return."""
+    """Stop once greedy play on new episodes clearly reaches this mean return."""
     goal_streak: Count | None = None
     """Stop instead once this many training episodes in a row score over the goal."""
     gamma: Share = 0.99
     """What a reward is worth one step earlier."""
 
     envs: Annotated[Count, Field(le=4096)] | None = None
-    """Copies of the environment that are stepped together. Fitted."""
+    """Copies of the environment that are stepped together. With 1, only one ever exists. Fitted."""
     warmup: Whole | None = None
     """Steps before learning starts. Fitted."""
     epsilon_start: Share = 1.0
@@ -67,7 +68,7 @@ class Settings(BaseModel):
     epsilon_decay: Share | None = None
     """Multiply it by this after each episode instead."""
     explore_hold: Count = 1
-    """Repeat a random action for up to this many steps, mostly few."""
+    """εz-greedy: repeat a random action for up to this many steps, mostly few."""
 
     hidden: Annotated[list[Annotated[Count, Field(le=16384)]], Field(min_length=1)] = [128, 128]
     """The widths of the hidden layers. Images get convolutions before them."""
@@ -76,7 +77,7 @@ class Settings(BaseModel):
     dueling: bool = True
     """Learn a state's value apart from each action's advantage."""
     quantiles: Annotated[Count, Field(le=256)] = 1
-    """Above 1, learn this many quantiles of the return. The policy gives their mean."""
+    """QR-DQN: above 1, learn this many quantiles of the return. The policy gives their mean."""
     normalize: bool = True
     """Scale states and rewards by their size during the warm-up."""
     reward_scale: Positive = 0.3
@@ -97,26 +98,26 @@ class Settings(BaseModel):
     n_step: Annotated[Count, Field(le=100)] = 3
     """Sum up to this many rewards before bootstrapping."""
     cut_returns: bool = True
-    """End that sum before an action that was not the greedy one."""
+    """Watkins's cut: end that sum before an action that was not the greedy one."""
     double: bool = True
-    """Let the main network choose the next action, and the target network value it."""
+    """Double DQN: the main network chooses the next action, and the target network values it."""
     huber: bool = False
     """Use the Huber loss, not the squared error."""
     target_every: Count = 20
     """Updates between copies to the target network."""
     tau: Annotated[Share, Field(gt=0)] = 1.0
-    """How far each copy moves it. Below 1, the update is soft."""
+    """How far each copy moves it. Below 1, the update is soft (Polyak)."""
     action_gap: Annotated[Share, Field(lt=1)] = 0
     """Advantage learning: worse actions' Q-values fall 1 / (1 - this) times as far behind."""
     averaging: Share = 0.1
-    """Evaluate and export the weights' mean over this latest share of the updates."""
+    """Polyak averaging: export the weights' mean over this latest share of the updates."""
 
     replay_size: Annotated[Count, Field(ge=100)] = 150_000
     """Steps that the replay holds."""
     replay_on_disk: bool = False
     """Keep its states in a memory-mapped file in the run's folder."""
     prioritized: bool = False
-    """Sample transitions by their last error."""
+    """Prioritised replay: sample transitions by their last TD error."""
     priority_alpha: Share = 0.6
     """How much the error counts."""
     priority_beta: Share = 0.4
@@ -127,25 +128,25 @@ class Settings(BaseModel):
     eval_episodes: Count | None = None
     """Episodes in each. By default, as many as take a quarter of the steps between two."""
     final_episodes: Count | None = None
-    """Episodes that confirm the goal, and that give the reported score. Fitted."""
+    """Episodes for the reported score, and to confirm a goal. By default, a fifth of the budget."""
     episode_limit: Count | None = None
-    """Evaluation cuts an episode after this many steps. Fitted."""
+    """Every score cuts an episode after this many steps. By default, episodes are whole."""
     best_reward: Number | None = None
-    """The most that a step can pay. An evaluation that cannot reach the goal then ends early."""
+    """The most that a step can pay. Confirming a goal then ends once it is out of reach."""
 
     checkpoint_every: Count | None = None
-    """Steps between checkpoints. Episodes restart at each. Fitted."""
+    """Steps between checkpoints. Fitted."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     """`auto`, `cpu` or `cuda`. `auto` takes a GPU, if there is one, for images."""
     threads: Annotated[Count, Field(le=1024)] | None = None
     """Threads for torch. By default 1, or every core for large images."""
     parallel: bool | Literal["auto"] = "auto"
-    """Step each environment in its own process. `auto` does so for slow ones."""
+    """Step each copy in its own process. `auto` spreads slow ones over the cores."""
     tensorboard: bool = False
     """Write TensorBoard events to the run's folder."""
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> "Settings":
+    def parse(cls, values: Mapping[str, Any]) -> Self:
         """TOML has no null, so the text "none" stands for it."""
         check_names(values)
         plain = {key: None if v == "none" else v for key, v in _plain(values).items()}
@@ -160,13 +161,33 @@ class Settings(BaseModel):
             return settings.but(goal_streak=None)
         return settings
 
-    def but(self, **changes: Any) -> "Settings":
+    def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+    def fitted(self, **suiting: int) -> "Fitted":
+        """These values take the place of those that were left open."""
+        given = self.model_dump()
+        return Fitted.parse(given | {key: suiting[key] for key in suiting if given[key] is None})
+
+
+class Fitted(Settings):
+    """Settings that a run can start with."""
+
+    envs: int
+    warmup: int
+    checkpoint_every: int
+
+    @property
+    def rounds_per_checkpoint(self) -> int:
+        """A round is one step of all the copies."""
+        return math.ceil(self.checkpoint_every / self.envs)
 
 
 # These say where the work is done, not what is learnt.
 MACHINE = {"device", "threads", "parallel", "tensorboard"}
-NETWORK = {"hidden", "layer_norm", "dueling", "quantiles"}
+# Weights need the values of these that they were trained with.
+NETWORK = {"hidden", "layer_norm", "dueling", "quantiles", "normalize"}
+FITTED = ("envs", "warmup", "checkpoint_every")
 
 
 def check_names(names: Iterable[str]) -> None:

@@ -47,7 +47,8 @@ def _restore(value: Any, state: Any) -> Any:
         case np.memmap():
             pass
         case np.ndarray():
-            value[: len(state)] = state.numpy()
+            if len(state):
+                value[: len(state)] = state.numpy()
         case _:
             return state
     return value

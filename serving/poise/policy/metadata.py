@@ -11,7 +11,7 @@ from poise.policy.seals import PRODUCER, seal
 
 __all__ = ["FORMAT", "METADATA_KEY", "PRODUCER", "Metadata", "seal"]  # all that a writer needs
 
-FORMAT = 1
+FORMAT = 2
 METADATA_KEY = "poise"
 
 # The short words count only alone: "passengers" and "reward_shaping" are no secrets.

@@ -40,8 +40,9 @@ class Graph:
         return self.constants[-1].name
 
 
-def to_onnx(network: Network, space: Space, actions: int) -> onnx.ModelProto:
-    graph, flowing = Graph(), "state"
+def to_onnx(network: Network, space: Space) -> onnx.ModelProto:
+    graph = Graph()
+    flowing = "state"
     if space.is_image:
         flowing = graph.add("Cast", flowing, to=onnx.TensorProto.FLOAT)
     if len(space.input_shape) != 1:
@@ -52,7 +53,8 @@ def to_onnx(network: Network, space: Space, actions: int) -> onnx.ModelProto:
 
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(space.input_dtype))
     state = helper.make_tensor_value_info("state", kind, ["batch", *space.input_shape])
-    q_values = helper.make_tensor_value_info("q_values", onnx.TensorProto.FLOAT, ["batch", actions])
+    shape: list[str | int] = ["batch", network.actions.width]
+    q_values = helper.make_tensor_value_info("q_values", onnx.TensorProto.FLOAT, shape)
     return helper.make_model(
         helper.make_graph(graph.nodes, "policy", [state], [q_values], graph.constants),
         producer_name=PRODUCER,

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from poise.policy.spaces import Array
 from poise_training.agent import objectives
-from poise_training.agent.network import Network
+from poise_training.agent.network import Network, Weights
 from poise_training.agent.optimizer import Optimizer
 from poise_training.replay import Batch
 from poise_training.settings import Settings
@@ -17,15 +17,20 @@ _AVERAGE_EVERY = 4  # updates
 
 
 class Learner(Stateful):
+    """`average` is the weights' running mean (Polyak and Juditsky, SIAM J. Control Optim. 30)."""
+
     saved = ("network", "target", "average", "optimizer", "updates")
 
     def __init__(self, network: Network, settings: Settings, device: torch.device) -> None:
-        self.network, self.settings, self.device = network.to(device), settings, device
+        self.settings = settings
+        self.device = device
+        self.network = network.to(device)
         self.target = copy.deepcopy(self.network).requires_grad_(False)
         self.average = copy.deepcopy(self.target)
         matrices = self.network.inner_matrices() if settings.muon else []
         self.optimizer = Optimizer(self.network.trainable, matrices)
         self.updates = 0
+        self._actions = network.actions
         self._unit = self.network.unit
         self._last: tuple[Tensor, Tensor] | None = None
 
@@ -34,47 +39,38 @@ class Learner(Stateful):
             self.network.calibrate(states)
         unit = typical_reward if self.settings.normalize else 1
         self._unit.fill_(unit / self.settings.reward_scale)
-        self.load(self.network.state_dict())
+        self._copy_network()
 
-    def load(self, weights: dict[str, Tensor]) -> None:
-        for network in (self.network, self.target, self.average):
-            network.load_state_dict(weights)
+    def start_from(self, weights: Weights, reward_scale: float) -> None:
+        """Their scaling of states comes with them. `reward_scale` is the one that they had."""
+        self.network.load_state_dict(weights)
+        self.network.head.rescale(self.settings.reward_scale / reward_scale)
+        self._copy_network()
 
     def values(self, states: Array) -> Array:
-        """Ranks actions as the Q-values do."""
+        """Ranks choices as the Q-values do."""
         with torch.inference_mode():
             return self.network.forward(self._tensor(states)).sum(1).cpu().numpy()
 
-    def update(self, batch: Batch, rate: float) -> Array | None:
-        """Gives each transition's error, if the batch was drawn by priority."""
-        tensor, settings = self._tensor, self.settings
+    def update(self, batch: Batch, learning_rate: float) -> Array | None:
+        """Gives the size of each transition's TD error, if the batch was drawn by priority."""
+        s_tm1 = self._tensor(batch.states)
+        a_tm1 = self._tensor(batch.actions + self._actions.offsets)
         with torch.no_grad():
-            next_states = tensor(batch.next_states)
-            valuing = self.target.forward(next_states)
-            choosing = self.network.forward(next_states) if settings.double else valuing
-            masks = None if batch.next_masks is None else tensor(batch.next_masks)
-            returns = tensor(batch.returns) / self._unit
-            wanted = objectives.targets(returns, tensor(batch.discounts), choosing, valuing, masks)
-        states, actions = tensor(batch.states), tensor(batch.actions)
-        predicted = objectives.of_actions(self.network.forward(states), actions)
-        if settings.action_gap:
-            masks = None if batch.masks is None else tensor(batch.masks)
-            with torch.no_grad():
-                before = self.target.forward(states)
-                wanted -= settings.action_gap * objectives.regrets(before, actions, masks)
-        weights = None if batch.weights is None else tensor(batch.weights)
-        loss = objectives.loss(predicted, wanted, weights, settings.huber)
-        self.optimizer.minimize(loss, rate)
+            target = self._td_target(batch)
+            if self.settings.action_gap:
+                target -= self.settings.action_gap * self._action_gap(s_tm1, a_tm1, batch.masks)
+        predicted = objectives.q_of(self.network.forward(s_tm1), a_tm1)
+        weights = self._optional(batch.weights)
+        loss = objectives.loss(predicted, target, weights, self.settings.huber)
+        self.optimizer.minimize(loss, learning_rate)
 
         self.updates += 1
         self._last = loss, predicted
-        if self.updates % settings.target_every == 0:
-            self._move(self.target, settings.tau)
-        if settings.averaging and self.updates % _AVERAGE_EVERY == 0:
-            self._move(self.average, 1 / (1 + settings.averaging * self.updates / _AVERAGE_EVERY))
+        self._move_followers()
         if weights is None:
             return None
-        return (wanted - predicted.detach()).mean(1).abs().cpu().numpy()
+        return (target - predicted.detach()).mean(1).abs().cpu().numpy()
 
     def latest(self) -> tuple[float, float] | tuple[None, None]:
         """The last batch's loss, and its mean Q-value in the environment's units."""
@@ -83,15 +79,42 @@ class Learner(Stateful):
         loss, predicted = self._last
         return loss.item(), (predicted.mean() * self._unit).item()
 
-    def weights(self) -> dict[str, Tensor]:
+    def weights(self) -> Weights:
         """Those to evaluate and export."""
         network = self.average if self.settings.averaging else self.network
         return {name: w.to("cpu", copy=True) for name, w in network.state_dict().items()}
+
+    def _td_target(self, batch: Batch) -> Tensor:
+        s_t = self._tensor(batch.next_states)
+        q_t_value = self.target.forward(s_t)
+        q_t_selector = self.network.forward(s_t) if self.settings.double else q_t_value
+        a_t = objectives.greedy(q_t_selector, self._optional(batch.next_masks), self._actions)
+        r_t = self._tensor(batch.returns) / self._unit
+        return objectives.td_target(r_t, self._tensor(batch.discounts), q_t_value, a_t)
+
+    def _action_gap(self, s_tm1: Tensor, a_tm1: Tensor, masks: Array | None) -> Tensor:
+        q_tm1 = self.target.forward(s_tm1)
+        best = objectives.greedy(q_tm1, self._optional(masks), self._actions)
+        return objectives.action_gap(q_tm1, a_tm1, best)
+
+    def _move_followers(self) -> None:
+        settings = self.settings
+        if self.updates % settings.target_every == 0:
+            self._move(self.target, settings.tau)
+        if settings.averaging and self.updates % _AVERAGE_EVERY == 0:
+            self._move(self.average, 1 / (1 + settings.averaging * self.updates / _AVERAGE_EVERY))
 
     def _move(self, follower: Network, share: float) -> None:
         with torch.no_grad():
             torch._foreach_lerp_(follower.trainable, self.network.trainable, share)
 
+    def _copy_network(self) -> None:
+        for follower in (self.target, self.average):
+            follower.load_state_dict(self.network.state_dict())
+
     def _tensor(self, array: Array) -> Tensor:
         tensor = torch.from_numpy(array)
         return tensor if self.device.type == "cpu" else tensor.to(self.device)
+
+    def _optional(self, array: Array | None) -> Tensor | None:
+        return None if array is None else self._tensor(array)

@@ -1,6 +1,7 @@
 """The Q-network: from a state as the environment gives it, to [batch, quantiles, actions]."""
 
 import math
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,7 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from poise.policy.spaces import Array, Space
+from poise_training.problem import Problem
+from poise_training.seeds import Purpose, seed_for
 from poise_training.settings import Settings
+
+Weights = dict[str, Tensor]
 
 _CATEGORY_WEIGHT = 0.3  # small at first, so that rare categories start out alike
 
@@ -81,18 +86,27 @@ class Pixels(nn.Module):
 
 
 class Head(nn.Module):
-    """With `dueling`, each quantile has one more output: the state's value."""
+    """With `dueling` (Wang et al., arXiv 1511.06581), one more output is the state's value."""
 
     unit: Tensor
 
     def __init__(self, width: int, actions: int, quantiles: int, dueling: bool) -> None:
         super().__init__()
-        self.quantiles, self.dueling, self.actions = quantiles, dueling, actions
+        self.quantiles = quantiles
+        self.dueling = dueling
+        self.actions = actions
         self.linear = nn.Linear(width, quantiles * (actions + dueling))
         self.register_buffer("unit", torch.tensor(1.0))  # the reward that an output of 1 stands for
 
     def forward(self, hidden: Tensor) -> Tensor:
         return self.mix(self.linear.forward(hidden))
+
+    def rescale(self, factor: float) -> None:
+        """Make the outputs larger by this factor. The Q-values stay as they are."""
+        with torch.no_grad():
+            self.linear.weight.mul_(factor)
+            self.linear.bias.mul_(factor)
+            self.unit.div_(factor)
 
     def mix(self, outputs: Tensor) -> Tensor:
         outputs = outputs.view(len(outputs), self.quantiles, -1)
@@ -103,8 +117,10 @@ class Head(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, space: Space, actions: int, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         super().__init__()
+        self.actions = problem.actions
+        space = problem.states
         layers: list[nn.Module]
         if layout := image_layout(space):
             layers = _convolutions(layout, settings.hidden[0])
@@ -114,13 +130,19 @@ class Network(nn.Module):
             layers += [nn.LayerNorm(width)] if settings.layer_norm else []
             layers += [nn.ReLU(inplace=True)]
             layers += [nn.Linear(width, following)] if following else []
-        layers += [Head(settings.hidden[-1], actions, settings.quantiles, settings.dueling)]
+        layers += [
+            Head(settings.hidden[-1], self.actions.width, settings.quantiles, settings.dueling)
+        ]
         self.layers = nn.ModuleList(layers)
         self.trainable: list[Tensor] = list(self.parameters())  # slow to gather anew
 
     @property
+    def head(self) -> Head:
+        return cast(Head, self.layers[-1])
+
+    @property
     def unit(self) -> Tensor:
-        return self.get_buffer(f"layers.{len(self.layers) - 1}.unit")
+        return self.head.unit
 
     def inner_matrices(self) -> list[Tensor]:
         """The weights between two layers of features."""
@@ -137,6 +159,12 @@ class Network(nn.Module):
     def q_values(self, states: Tensor) -> Tensor:
         """In the environment's reward units."""
         return self.forward(states).mean(1) * self.unit
+
+
+def seeded_network(problem: Problem, settings: Settings) -> Network:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed_for(settings.seed, Purpose.WEIGHTS))
+        return Network(problem, settings)
 
 
 def image_layout(space: Space) -> tuple[int, int, int, int] | None:

@@ -1,46 +1,55 @@
-"""The maths of Q-learning. Values are [batch, quantiles, actions]; plain DQN has one quantile."""
+"""The maths of Q-learning (Mnih et al., Nature 518, 2015).
+
+Q-values are [batch, quantiles, columns]; plain DQN has one quantile. An action is given as the
+column of its choice in each branch, [batch, branches]. Names ending in `_tm1` belong to the state
+that was acted in, and those ending in `_t` to the state to bootstrap from.
+"""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from poise.policy.actions import Actions
 
-def of_actions(values: Tensor, actions: Tensor) -> Tensor:
+
+def q_of(q: Tensor, columns: Tensor) -> Tensor:
     """Each row's quantiles for its own action."""
-    return values.gather(2, actions.view(-1, 1, 1).expand(-1, values.shape[1], 1)).squeeze(2)
+    return q.gather(2, columns.unsqueeze(1).expand(-1, q.shape[1], -1)).squeeze(2)
 
 
-def greedy(values: Tensor, masks: Tensor | None) -> Tensor:
-    totals = values.sum(1) if values.shape[1] > 1 else values.squeeze(1)
-    return (totals if masks is None else totals.where(masks, -torch.inf)).max(1).indices
+def greedy(q: Tensor, masks: Tensor | None, actions: Actions) -> Tensor:
+    totals = q.sum(1) if q.shape[1] > 1 else q.squeeze(1)
+    allowed = totals if masks is None else totals.where(masks, -torch.inf)
+    return allowed.max(1, keepdim=True).indices
 
 
-def targets(
-    returns: Tensor, discounts: Tensor, choosing: Tensor, valuing: Tensor, masks: Tensor | None
-) -> Tensor:
-    """One set of the next state's values chooses an allowed action, and another values it."""
-    onward = of_actions(valuing, greedy(choosing, masks))
-    return torch.addcmul(returns.unsqueeze(1), discounts.unsqueeze(1), onward)
+def td_target(r_t: Tensor, discount_t: Tensor, q_t_value: Tensor, a_t: Tensor) -> Tensor:
+    """Double Q-learning (van Hasselt et al., arXiv 1509.06461), if other weights chose `a_t`."""
+    return torch.addcmul(r_t.unsqueeze(1), discount_t.unsqueeze(1), q_of(q_t_value, a_t))
 
 
-def regrets(values: Tensor, actions: Tensor, masks: Tensor | None) -> Tensor:
-    """How far each action's value lies below the best allowed one's."""
-    lost = of_actions(values, greedy(values, masks)) - of_actions(values, actions)
-    return lost.mean(1, keepdim=True)
+def action_gap(q_tm1: Tensor, a_tm1: Tensor, best: Tensor) -> Tensor:
+    """Advantage learning (Bellemare et al., arXiv 1512.04860) lowers targets by a share of it."""
+    return (q_of(q_tm1, best) - q_of(q_tm1, a_tm1)).mean(1, keepdim=True)
 
 
-def loss(predicted: Tensor, wanted: Tensor, weights: Tensor | None, huber: bool) -> Tensor:
-    count = predicted.shape[1]
-    if count == 1:
+def loss(predicted: Tensor, target: Tensor, weights: Tensor | None, huber: bool) -> Tensor:
+    if predicted.shape[1] > 1:
+        losses = _quantile_losses(predicted, target, huber)
+    else:
         measure = functional.huber_loss if huber else functional.mse_loss
         if weights is None:
-            return measure(predicted, wanted)
-        losses = measure(predicted, wanted, reduction="none")
-    else:
-        errors = wanted.unsqueeze(1) - predicted.unsqueeze(2)
-        levels = (torch.arange(count, device=errors.device).unsqueeze(1) + 0.5) / count
-        sizes = functional.smooth_l1_loss(
-            errors, torch.zeros_like(errors), reduction="none", beta=float(huber)
-        )
-        losses = (sizes * torch.where(errors < 0, 1 - levels, levels)).mean(2)
+            return measure(predicted, target)
+        losses = measure(predicted, target, reduction="none")
     return (losses if weights is None else losses * weights.unsqueeze(1)).mean()
+
+
+def _quantile_losses(predicted: Tensor, target: Tensor, huber: bool) -> Tensor:
+    """QR-DQN (Dabney et al., arXiv 1710.10044)."""
+    count = predicted.shape[1]
+    td_errors = target.unsqueeze(1) - predicted.unsqueeze(2)
+    taus = (torch.arange(count, device=td_errors.device).unsqueeze(1) + 0.5) / count
+    sizes = functional.smooth_l1_loss(
+        td_errors, torch.zeros_like(td_errors), reduction="none", beta=float(huber)
+    )
+    return (sizes * torch.where(td_errors < 0, 1 - taus, taus)).mean(2)

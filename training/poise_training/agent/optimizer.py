@@ -1,4 +1,7 @@
-"""Adam and Muon, without torch's Optimizer class, whose first use takes seconds to import."""
+"""Adam (Kingma and Ba, arXiv 1412.6980) and Muon (Jordan et al., 2024).
+
+Both do without torch's Optimizer class, whose first use takes seconds to import.
+"""
 
 from typing import Any
 
@@ -23,7 +26,8 @@ class Optimizer(Stateful):
     saved = ("means", "squares", "counts", "momenta")
 
     def __init__(self, parameters: list[Tensor], matrices: list[Tensor]) -> None:
-        self.matrices = matrices = [m for m in matrices if min(m.shape) <= _MUON_WIDEST]
+        matrices = [m for m in matrices if min(m.shape) <= _MUON_WIDEST]
+        self.matrices = matrices
         self.others = [p for p in parameters if not any(p is matrix for matrix in matrices)]
         self.means = [torch.zeros_like(parameter) for parameter in self.others]
         self.squares = [torch.zeros_like(parameter) for parameter in self.others]

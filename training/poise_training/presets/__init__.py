@@ -1,17 +1,17 @@
 """Named sets of settings, one TOML file each, and how a run's settings are layered on them."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from poise.environments.recipe import find_spec
 from poise.errors import UsageError, did_you_mean
-from poise.files import read_toml
+from poise.files import merge, read_toml
 from poise_training.settings import NETWORK, Settings
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
-_FAMILIES = {r"ALE/(?!.*-ram-).*|.*NoFrameskip-v\d": "atari", r"MinAtar/.*": "minatar"}
+_GAMES_WITHOUT_NOOP = {"backgammon", "video_checkers"}
 _RETRAINING_EPSILON = 0.2
 
 
@@ -23,9 +23,9 @@ def resolve(
     if earlier and earlier["env"] == env and preset is None:
         base = dict(earlier)
     elif preset is None:
-        base = load(_preset_for(env))
+        base = _fitting(_preset_for(env), env, chosen)
     else:
-        base = load(preset)
+        base = _fitting(preset, env, chosen)
     if preset is None and any(base.get(k, {}) != chosen[k] for k in _changes_to_env(chosen)):
         # What a good return is holds only for the environment as it was.
         base |= {"goal": None, "best_reward": None}
@@ -39,23 +39,34 @@ def resolve(
     return settings
 
 
-def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables, such as `env_args`, are merged key by key."""
-    merged = dict(base)
-    for key, value in changes.items():
-        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = merge(base[key], value) if both_tables else value
-    return merged
-
-
 def _changes_to_env(chosen: Mapping[str, Any]) -> list[str]:
     return [key for key in ("env_args", "wrappers") if chosen.get(key)]
 
 
 def _preset_for(env: Any) -> str:
-    name = str(env).rpartition(":")[2] if str(env).startswith("ale_py:") else str(env)
-    families = (preset for pattern, preset in _FAMILIES.items() if re.fullmatch(pattern, name))
-    return name if name in PRESETS else next(families, "none")
+    if str(env) in PRESETS:
+        return str(env)
+    if _atari_game(env):
+        return "atari"
+    return "minatar" if str(env).startswith("MinAtar/") else "none"
+
+
+def _fitting(preset: str, env: Any, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Atari's preprocessing needs a screen, and an action that does nothing."""
+    settings = load(preset)
+    if preset == "atari":
+        arguments = chosen.get("env_args")
+        if isinstance(arguments, dict) and arguments.get("obs_type") == "ram":
+            del settings["env_args"], settings["wrappers"]
+        elif _atari_game(env) in _GAMES_WITHOUT_NOOP:
+            settings["wrappers"][0]["noop_max"] = 0
+    return settings
+
+
+def _atari_game(env: Any) -> str | None:
+    spec = find_spec(str(env).removeprefix("ale_py:"))
+    is_atari = spec and str(spec.entry_point).startswith("ale_py.")
+    return spec.kwargs["game"] if spec and is_atari else None
 
 
 def load(name: str) -> dict[str, Any]:

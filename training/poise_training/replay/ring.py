@@ -2,17 +2,37 @@
 
 A slot holds a state and the action taken in it. Its `span` is the number of rewards in its return,
 so the state to bootstrap from lies `span` rows on. An episode's final state has a span of 0: it is
-no transition, and is never sampled.
+no transition, and is never sampled. A return that ends before an exploring action is that of
+Watkins's Q(λ) (Watkins, Learning from Delayed Rewards, 1989).
 """
 
+import math
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from poise.policy.spaces import Array
-from poise_training.replay.samplers import Sampler
+from poise_training.problem import Problem
+from poise_training.replay.samplers import Prioritized, Sampler, Uniform
 from poise_training.replay.states import States
+from poise_training.seeds import Purpose, rng_for
+from poise_training.settings import Fitted
 from poise_training.state import Stateful
+
+_BY_ROW = ("actions", "returns", "discounts", "spans", "masks")
+
+
+class Transitions(NamedTuple):
+    """One step of each environment."""
+
+    actions: Array  # [envs, branches]
+    rewards: Array
+    terminated: Array
+    next_states: Array
+    next_masks: Array | None
+    real: Array  # false for a reset
+    joins: Array  # whether the returns of earlier steps take this reward
 
 
 class Batch(NamedTuple):
@@ -28,7 +48,7 @@ class Batch(NamedTuple):
 
 
 class Replay(Stateful):
-    saved = ("states", "sampler", "actions", "returns", "discounts", "spans", "masks", "row")
+    saved = ("states", "sampler", *_BY_ROW, "row", "open")
 
     def __init__(
         self,
@@ -36,53 +56,50 @@ class Replay(Stateful):
         sampler: Sampler,
         gamma: float,
         n_step: int = 1,
+        branches: int = 1,
         mask_width: int = 0,
         spare_rows: int = 0,
     ) -> None:
         """`spare_rows` are out of use before they are overwritten, so a file needs no copy."""
-        self.states, self.sampler, self.gamma, self.n_step = states, sampler, gamma, n_step
-        self.rows, self.envs = states.rows, states.envs
-        self.actions = np.zeros((self.rows, self.envs), np.int32)
+        self.states = states
+        self.sampler = sampler
+        self.gamma = gamma
+        self.rows = states.rows
+        self.envs = states.envs
+        self.actions = np.zeros((self.rows, self.envs, branches), np.int32)
         self.returns = np.zeros((self.rows, self.envs), np.float32)
         self.discounts = np.zeros((self.rows, self.envs), np.float32)
         self.spans = np.zeros((self.rows, self.envs), np.int8)
         self.masks = np.zeros((self.rows, self.envs, mask_width), bool)
         self.row = 0  # holds the states that are waiting for an action
+        self.open = np.zeros(self.envs, int)  # how many earlier returns may still grow
         self._lead = spare_rows + states.depth
-        self._open = np.zeros(self.envs, int)  # how many earlier returns may still grow
         self._back = np.arange(1, n_step)
 
-    def add(
-        self,
-        actions: Array,
-        rewards: Array,
-        terminated: Array,
-        next_states: Array,
-        next_masks: Array | None,
-        real: Array,
-        joins: Array,
-    ) -> None:
-        """`real` is false for a reset. Where `joins`, earlier steps' returns take this reward."""
-        row, discounts = self.row, np.where(terminated, 0, self.gamma)
-        self.actions[row], self.returns[row] = actions, rewards
-        self.discounts[row], self.spans[row] = discounts, real
+    def begin(self, states: Array, masks: Array | None) -> None:
+        """Every environment starts an episode. Those under way count as truncated."""
+        no = np.zeros(self.envs, bool)
+        actions = np.zeros_like(self.actions[0])
+        self.add(Transitions(actions, np.zeros(self.envs), no, states, masks, real=no, joins=no))
+
+    def add(self, step: Transitions) -> None:
+        row = self.row
+        discounts = np.where(step.terminated, 0, self.gamma)
+        self.actions[row] = step.actions
+        self.returns[row] = step.rewards
+        self.discounts[row] = discounts
+        self.spans[row] = step.real
         self.sampler.admit(row * self.envs, self.spans[row])
-        if self.n_step > 1:
-            self._open *= joins
-            earlier, growing = row - self._back, self._back[:, None] <= self._open
-            so_far = self.discounts[earlier]
-            self.returns[earlier] += so_far * (rewards * growing)
-            self.discounts[earlier] = np.where(growing, so_far * discounts, so_far)
-            self.spans[earlier] += growing
-            self._open += real
+        if len(self._back):
+            self._extend_returns(step, discounts)
 
         expiring = (row + self._lead) % self.rows
         self.spans[expiring] = 0
         self.sampler.admit(expiring * self.envs, self.spans[expiring])
         self.row = (row + 1) % self.rows
-        self.states.put(self.row * self.envs, next_states, real)
-        if next_masks is not None:
-            self.masks[self.row] = next_masks
+        self.states.put(self.row * self.envs, step.next_states, step.real)
+        if step.next_masks is not None:
+            self.masks[self.row] = step.next_masks
 
     def sample(self, size: int, progress: float = 0) -> Batch:
         spans = self.spans.ravel()[: self.states.used]
@@ -93,7 +110,7 @@ class Replay(Stateful):
             slots,
             self.states.take(slots),
             None if masks is None else masks.take(slots, 0),
-            self.actions.take(slots).astype(np.int64),
+            self.actions.reshape(self.spans.size, -1).take(slots, 0).astype(np.int64),
             self.returns.take(slots),
             self.discounts.take(slots),
             self.states.take(ahead),
@@ -108,6 +125,35 @@ class Replay(Stateful):
         return self.states.take(slots[:: max(1, -(-len(slots) // most))])
 
     def get_state(self) -> dict[str, Any]:
-        state, rows = super().get_state(), self.states.used // self.envs
-        arrays = ("actions", "returns", "discounts", "spans", "masks")
-        return state | {name: state[name][:rows].clone() for name in arrays}
+        state = super().get_state()
+        used = self.states.used // self.envs
+        return state | {name: state[name][:used].clone() for name in _BY_ROW}
+
+    def _extend_returns(self, step: Transitions, discounts: Array) -> None:
+        self.open *= step.joins
+        earlier = self.row - self._back
+        growing = self._back[:, None] <= self.open
+        so_far = self.discounts[earlier]
+        self.returns[earlier] += so_far * (step.rewards * growing)
+        self.discounts[earlier] = np.where(growing, so_far * discounts, so_far)
+        self.spans[earlier] += growing
+        self.open += step.real
+
+
+def replay_for(problem: Problem, settings: Fitted, file: Path) -> Replay:
+    """On disk, it has spare rows for one checkpoint interval."""
+    envs, space, stack = settings.envs, problem.states, problem.stack
+    spare = settings.rounds_per_checkpoint + 1 if settings.replay_on_disk else 0
+    in_use = max(math.ceil(settings.replay_size / envs), settings.n_step + 2)
+    rows = in_use + spare + (stack.depth if stack else 1)
+    states = States(
+        rows, envs, space.input_shape, space.input_dtype, stack, file if spare else None
+    )
+
+    rng = rng_for(settings.seed, Purpose.SAMPLING)
+    sampler: Sampler = Uniform(rng)
+    if settings.prioritized:
+        sampler = Prioritized(rng, rows * envs, settings.priority_alpha, settings.priority_beta)
+    branches = problem.actions.branches
+    mask_width = problem.actions.width if problem.masked else 0
+    return Replay(states, sampler, settings.gamma, settings.n_step, branches, mask_width, spare)

@@ -24,7 +24,7 @@ class Uniform(Stateful):
             slots = np.concatenate([slots, self._try(2 * size, spans)])
         return slots[:size], None
 
-    def update(self, slots: Array, errors: Array) -> None:
+    def update(self, slots: Array, td_errors: Array) -> None:
         """Learn how wrong the network was about these."""
 
     def _try(self, count: int, spans: Array) -> Array:
@@ -33,13 +33,16 @@ class Uniform(Stateful):
 
 
 class Prioritized(Stateful):
-    """In proportion to a power of the last error. New transitions get the highest so far."""
+    """Prioritised replay (Schaul et al., arXiv 1511.05952). New transitions come first."""
 
     saved = ("rng", "tree", "highest")
 
     def __init__(self, rng: np.random.Generator, slots: int, alpha: float, beta: float) -> None:
-        self.rng, self.alpha, self.beta = rng, alpha, beta
-        self.tree, self.highest = SumTree(slots), 1.0
+        self.rng = rng
+        self.alpha = alpha
+        self.beta = beta
+        self.tree = SumTree(slots)
+        self.highest = 1.0
 
     def admit(self, start: int, spans: Array) -> None:
         self.tree.set(np.arange(start, start + len(spans)), (spans > 0) * self.highest)
@@ -50,8 +53,8 @@ class Prioritized(Stateful):
         weights = (priorities.min() / priorities) ** (self.beta + (1 - self.beta) * progress)
         return slots, weights.astype(np.float32)
 
-    def update(self, slots: Array, errors: Array) -> None:
-        priorities = (np.nan_to_num(errors, posinf=0) + 1e-3) ** self.alpha
+    def update(self, slots: Array, td_errors: Array) -> None:
+        priorities = (np.nan_to_num(td_errors, posinf=0) + 1e-3) ** self.alpha
         self.tree.set(slots, priorities)
         self.highest = max(self.highest, float(priorities.max()))
 

@@ -4,23 +4,17 @@ import math
 import os
 import shutil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import psutil
 
 from poise.errors import UsageError
 from poise.policy.spaces import Array
+from poise_training.problem import Stack
 from poise_training.state import Stateful, capture
 
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-class Stack(NamedTuple):
-    """A state is the last `depth` frames. `padding`, or else the first frame, fills the start."""
-
-    depth: int
-    padding: Array | None = None
 
 
 class States(Stateful):
@@ -37,7 +31,10 @@ class States(Stateful):
         stack: Stack | None = None,
         file: Path | None = None,
     ) -> None:
-        self.rows, self.envs, self.stack, self.used = rows, envs, stack, 0
+        self.rows = rows
+        self.envs = envs
+        self.stack = stack
+        self.used = 0  # slots
         self.depth = stack.depth if stack else 1
         whole = (rows * envs, *(shape[1:] if stack else shape))
         self.frames = _in_file(file, whole, dtype) if file else _in_memory(whole, dtype)

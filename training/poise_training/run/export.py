@@ -1,42 +1,47 @@
 """From weights to a policy file, which is checked against torch before it takes its place."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import onnx
 import torch
-from onnx import helper
 
 from poise.errors import PolicyError
 from poise.files import replacing
 from poise.policy import Policy
-from poise.policy.metadata import METADATA_KEY, Metadata, seal
+from poise.policy.metadata import FORMAT, METADATA_KEY, Metadata, seal
 from poise.policy.model_file import ModelFile
-from poise.policy.spaces import Array, Space, build_space
+from poise.policy.spaces import Array
 from poise_training.agent.graph import to_onnx
-from poise_training.agent.network import Network
+from poise_training.agent.network import Weights, seeded_network
+from poise_training.problem import Problem, Values
+from poise_training.run.judge import Candidate
 from poise_training.settings import Settings
-from poise_training.world.collector import Values
 
 _TOLERANCE = 1e-5  # of the largest Q-value, unless all are so near 0 that rounding is larger
 
 
-class Exporter:
-    def __init__(self, space: Space, actions: int, settings: Settings) -> None:
-        self.space, self.actions = space, actions
-        with torch.random.fork_rng(devices=[]):
-            self.network = Network(space, actions, settings).requires_grad_(False)
+class Exportable(NamedTuple):
+    candidate: Candidate
+    metadata: Metadata
+    states: Array  # visited ones, to check the export on
 
-    def runner(self, weights: dict[str, Any]) -> Values:
+
+class Exporter:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem = problem
+        self.network = seeded_network(problem, settings).requires_grad_(False)
+
+    def runner(self, weights: Weights) -> Values:
         """These weights under onnxruntime, as they would be served."""
         session = ModelFile(self._model(weights).SerializeToString(), {}).session()
         return lambda states: session.run(["q_values"], {"state": states})[0]
 
-    def write(
-        self, weights: dict[str, Any], metadata: Metadata, states: Array, path: Path
-    ) -> Policy:
+    def write(self, weights: Weights, metadata: Metadata, states: Array, path: Path) -> Policy:
         model = self._model(weights)
-        helper.set_model_props(model, {METADATA_KEY: metadata.to_json()})
+        onnx.helper.set_model_props(model, {METADATA_KEY: metadata.to_json()})
         policy = Policy(ModelFile(seal(model.SerializeToString()), {}))
         expected = self.network.q_values(torch.from_numpy(states)).numpy()
         check_parity(policy, expected, states, self.network.unit.item())
@@ -44,20 +49,16 @@ class Exporter:
             file.write(policy.file.content)
         return policy
 
-    def _model(self, weights: dict[str, Any]) -> Any:
+    def _model(self, weights: Weights) -> onnx.ModelProto:
         self.network.load_state_dict(weights)
-        return to_onnx(self.network, self.space, self.actions)
+        return to_onnx(self.network, self.problem.states)
 
 
-def export(saved: dict[str, Any], path: Path) -> Policy:
-    """`saved` is the policy part of a checkpoint."""
-    metadata = Metadata.from_json(saved["metadata"])
-    space, settings = (
-        build_space(metadata.state_space),
-        Settings.parse(metadata.settings),
-    )
-    exporter = Exporter(space, len(metadata.actions), settings)
-    return exporter.write(saved["weights"], metadata, saved["states"].numpy(), path)
+def export(policy: Exportable, path: Path) -> Policy:
+    metadata = policy.metadata
+    exporter = Exporter(Problem.of(metadata), Settings.parse(metadata.settings))
+    public = replace(metadata.public(), format=FORMAT)
+    return exporter.write(policy.candidate.weights, public, policy.states, path)
 
 
 def check_parity(policy: Policy, expected: Array, states: Array, unit: float = 0) -> None:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from poise.errors import UsageError
 
+_RUNS = Path("runs")
 _FILES = ("checkpoint.pt", "policy.onnx", "config.toml", "episodes.csv", "training.png")
 
 
@@ -17,27 +17,19 @@ def name_for(env: str | None) -> str:
     return re.sub(r"[^\w.-]+", "-", (env or "custom").rpartition(":")[2])
 
 
-def default_folders(env: str | None) -> Iterator[Path]:
-    name = name_for(env)
-    return (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
-
-
 def new_folder(env: str | None) -> Path:
-    for folder in default_folders(env):
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
-    return folder
+    """It has a higher number than any other, even if some have been deleted."""
+    _RUNS.mkdir(exist_ok=True)
+    while True:
+        folder = _numbered(env, max(_numbers(env), default=0) + 1)
+        with suppress(FileExistsError):  # another run took it just now
+            folder.mkdir()
+            return folder
 
 
 def latest_folder(env: str | None) -> Path:
-    folders = default_folders(env)
-    latest = next(folders)
-    while (following := next(folders)).exists():
-        latest = following
-    return latest
+    begun = (n for n in _numbers(env) if (_numbered(env, n) / "checkpoint.pt").exists())
+    return _numbered(env, max(begun, default=1))
 
 
 @contextmanager
@@ -53,3 +45,13 @@ def claiming(folder: Path, resume: bool) -> Iterator[None]:
                 f"{folder} already holds a run ({taken[0]}); choose another --out, or add --resume"
             )
         yield
+
+
+def _numbered(env: str | None, number: int) -> Path:
+    return _RUNS / (name_for(env) if number == 1 else f"{name_for(env)}-{number}")
+
+
+def _numbers(env: str | None) -> list[int]:
+    pattern = re.compile(re.escape(name_for(env)) + r"(?:-([1-9]\d*))?", re.IGNORECASE)
+    matches = (pattern.fullmatch(path.name) for path in _RUNS.glob("*"))
+    return [int(match[1] or 1) for match in matches if match]

@@ -2,12 +2,12 @@
 
 from array import array
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from poise.confidence import margin
 from poise.policy.spaces import Array
+from poise.review.confidence import margin
 from poise_training.state import Stateful, capture
 
 
@@ -24,11 +24,21 @@ class Progress:
     evaluation: float | None  # the greedy mean return, if it was measured at this step
 
 
+class Episode(NamedTuple):
+    """One that was played for training."""
+
+    steps: int  # of the run, at its end
+    total: float
+    length: int
+    epsilon: float
+
+
 class Table(Stateful):
     """Rows of numbers, packed, because a run may have millions of episodes."""
 
     def __init__(self, *columns: str) -> None:
-        self.columns, self._numbers = columns, array("d")
+        self.columns = columns
+        self._numbers = array("d")
 
     def __len__(self) -> int:
         return len(self._numbers) // len(self.columns)
@@ -57,6 +67,10 @@ class History(Stateful):
         self.learning = Table("steps", "loss", "mean_q")
         self.evaluations = Table("steps", "return")
 
+    def note(self, now: Progress) -> None:
+        if now.loss is not None and now.mean_q is not None:
+            self.learning.append(now.steps, now.loss, now.mean_q)
+
     def last_returns(self, count: int) -> Array:
         return self.episodes.rows(count)[:, 1]
 
@@ -66,6 +80,8 @@ class History(Stateful):
         quarter = max(2, len(returns) // 4)
         if len(returns) < 2 * quarter:
             return None
+        if returns[-1] == returns[-2]:  # on the same seeds: the policy has stopped changing
+            return False
         rises = returns[-quarter:] - returns[-2 * quarter : -quarter]
         noise = margin(rises) / 2 if quarter > 2 else 0
         return bool(rises.mean() > max(noise, 0.02 * abs(gain)))

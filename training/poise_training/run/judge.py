@@ -1,106 +1,150 @@
-"""Evaluate the network as it learns, and pick the weights that are exported.
+"""The one owner of when a run stops, and of which weights it exports.
 
-Evaluations on one fixed set of seeds nominate a few finalists. The best of a noisy series is partly
-the luckiest, so the finalists play off on other seeds, and the winner is scored on a third set.
+The best of a noisy series is partly the luckiest, so each decision has episodes of its own.
+Evaluations nominate finalists, which play off on other seeds. A goal is confirmed on new ones. The
+reported score comes from episodes that decided nothing.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
-from poise.confidence import margin
-from poise_training.agent.learner import Learner
-from poise_training.run.export import Exporter
+from poise.environments.episodes import Played
+from poise.policy.spaces import Array
+from poise.review.confidence import margin
+from poise_training.agent.network import Weights
+from poise_training.problem import Values
 from poise_training.settings import Settings
 from poise_training.state import Stateful
-from poise_training.world.collector import Values
-from poise_training.world.envs import Purpose
-from poise_training.world.evaluator import Evaluator, Score
 
 _FINALISTS = 3
-_MOST_EPISODES = 1000
+_CONFIRMING_MARGINS = 1.5  # about three standard errors, as a run tries many times
 
 
-class Choice(NamedTuple):
-    weights: dict[str, Any]
+class Report(NamedTuple):
+    played: Played
+    extremes: Array | None  # rows that hold each feature's lowest and highest value
+
+
+class Scoring(Protocol):
+    def select(self, values: Values, budget: float) -> Played: ...
+
+    def play_off(self, values: Values) -> Played: ...
+
+    def confirm(self, values: Values, steps: int, goal: float) -> Played | None: ...
+
+    def report(self, values: Values) -> Report: ...
+
+
+class Candidate(NamedTuple):
+    weights: Weights
     steps: int
-    score: Score | None  # on seeds that played no part in choosing it
+    selection_mean: float = -math.inf
+
+
+class Conclusion(NamedTuple):
+    winner: Candidate
+    report: Report
+    goal_met: bool | None
 
 
 class Judge(Stateful):
-    saved = ("finalists", "due", "every", "confirmed")
+    saved = ("due", "every", "streak", "goal_met")
 
     def __init__(
-        self, evaluator: Evaluator, exporter: Exporter, learner: Learner, settings: Settings
+        self, scoring: Scoring, runner: Callable[[Weights], Values], settings: Settings
     ) -> None:
-        self.evaluator, self.exporter, self.learner = evaluator, exporter, learner
+        """`runner` runs weights as they would be served."""
+        self.scoring = scoring
+        self.runner = runner
         self.settings = settings
-        self.finalists: list[dict[str, Any]] = []  # the best first
-        self.due = self.every = settings.eval_every or max(1, settings.steps // 20)
-        self.confirmed = False
-        self._confirmation: Score | None = None
+        self.every = settings.eval_every or max(1, settings.steps // 20)
+        self.due = self.every
+        self.streak = 0  # training episodes in a row over the goal
+        self.goal_met = False  # the run stops, and nothing later takes that back
+        self.finalists: list[Candidate] = []  # the best first
+        self.incumbent: Candidate | None = None  # the weights that the run started from
+        self.exported: Candidate | None = None  # by an earlier attempt, which may have got further
 
-    def evaluate(self, steps: int) -> float:
-        settings, weights = self.settings, self.learner.weights()
-        goal = None if settings.goal_streak else settings.goal
-        values = self.exporter.runner(weights)
-        score = self.evaluator.score(
-            values,
-            (settings.seed, Purpose.SELECTION),
-            settings.eval_episodes or _MOST_EPISODES,
-            math.inf if settings.eval_episodes else self.every / 4,
-            goal,
-        )
-        entrant = {"mean": score.mean, "steps": steps, "weights": weights}
-        self.finalists = sorted([entrant, *self.finalists], key=lambda f: -f["mean"])[:_FINALISTS]
+    def admit_incumbent(self, weights: Weights) -> None:
+        played = self.scoring.select(self.runner(weights), self.every / 4)
+        self.incumbent = Candidate(weights, 0, played.mean)
 
-        spent = score.steps
-        if goal is not None and score.mean >= goal:
-            self._confirmation = self._report(values, steps, goal)
-            self.confirmed = self._confirmation.mean >= goal
-            spent += self._confirmation.steps
-        self.due = steps + (settings.eval_every or max(self.every, spent))
-        return score.mean
+    def note_episode(self, total: float) -> None:
+        goal, needed = self.settings.goal, self.settings.goal_streak
+        if goal is not None and needed:
+            self.streak = self.streak + 1 if total > goal else 0
+            self.goal_met |= self.streak >= needed
 
-    def best_mean(self) -> float:
-        return self.finalists[0]["mean"] if self.finalists else -math.inf
+    def evaluate(self, weights: Weights, steps: int) -> float:
+        values = self.runner(weights)
+        played = self.scoring.select(values, self.every / 4)
+        entrants = [Candidate(weights, steps, played.mean), *self.finalists]
+        self.finalists = sorted(entrants, key=lambda each: -each.selection_mean)[:_FINALISTS]
 
-    def best_so_far(self, steps: int) -> Choice:
-        if self.confirmed or not self.finalists:
-            return Choice(self.learner.weights(), steps, None)
-        return Choice(self.finalists[0]["weights"], self.finalists[0]["steps"], None)
+        spent, goal = played.steps, self.settings.goal
+        if goal is not None and not self.settings.goal_streak and played.mean >= goal:
+            confirming = self.scoring.confirm(values, steps, goal)
+            if confirming:
+                self.goal_met = _clearly_reaches(confirming, goal, _CONFIRMING_MARGINS)
+                spent += confirming.steps
+        self.due = steps + (self.settings.eval_every or max(self.every, 2 * spent))
+        return played.mean
 
-    def conclude(self, steps: int) -> Choice:
-        if self.confirmed and self._confirmation:
-            return Choice(self.learner.weights(), steps, self._confirmation)
-        self.evaluator.close()  # so that a resumed run concludes alike
-        choice = Choice(self.learner.weights(), steps, None)
-        if not self.confirmed:
-            choice = self._play_off(choice)
-        return choice._replace(
-            score=self._report(self.exporter.runner(choice.weights), choice.steps)
-        )
+    def reopen(self) -> None:
+        """The run has a new goal or a new budget."""
+        self.goal_met = False
+        self.streak = 0
 
-    def _play_off(self, last: Choice) -> Choice:
-        """The last weights have learnt the most, so they stay unless they are clearly beaten."""
-        rivals = [Choice(f["weights"], f["steps"], None) for f in self.finalists]
-        rivals = [rival for rival in rivals if rival.steps != last.steps]
+    def best_so_far(self, latest: Candidate) -> Candidate:
+        """For a run that may not get to conclude."""
+        if self._is_confirmed():
+            return latest
+        evaluated = filter(None, [self.exported, *self.finalists, self.incumbent])
+        return max([latest, *evaluated], key=lambda each: each.selection_mean)
+
+    def conclude(self, latest: Candidate) -> Conclusion:
+        winner = latest if self._is_confirmed() else self._play_off(latest)
+        report = self.scoring.report(self.runner(winner.weights))
+        goal, goal_met = self.settings.goal, self.goal_met
+        if goal is not None and not self.settings.goal_streak:
+            goal_met = goal_met or _clearly_reaches(report.played, goal)
+        # It has won more than an evaluation, so a resumed run must beat them all to replace it.
+        winner = winner._replace(selection_mean=self.best_so_far(latest).selection_mean)
+        return Conclusion(winner, report, None if goal is None else goal_met)
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {
+            "finalists": [finalist._asdict() for finalist in self.finalists],
+            "incumbent": self.incumbent and self.incumbent._asdict(),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self.finalists = [Candidate(**finalist) for finalist in state["finalists"]]
+        self.incumbent = state["incumbent"] and Candidate(**state["incumbent"])
+
+    def _is_confirmed(self) -> bool:
+        """Whether the latest weights themselves have been seen to meet the goal."""
+        return self.goal_met and not self.settings.goal_streak
+
+    def _play_off(self, latest: Candidate) -> Candidate:
+        """The latest weights have learnt the most, so a finalist must beat them clearly."""
+        rivals = [finalist for finalist in self.finalists if finalist.steps != latest.steps]
+        rivals += filter(None, [self.incumbent])
         if not rivals:
-            return last
-        seeds, budget = (self.settings.seed, Purpose.PLAYOFF), self.settings.steps / 5
-
-        def play(choice: Choice) -> Any:
-            values = self.exporter.runner(choice.weights)
-            episodes = 2 * (self.settings.final_episodes or 100)
-            return self.evaluator.score(values, seeds, episodes, budget).returns
-
-        winner, widest, to_beat = last, 0.0, play(last)
+            return latest
+        to_beat = self.scoring.play_off(self.runner(latest.weights)).returns
+        winner, lead = latest, 0.0
         for rival in rivals:
-            returns = play(rival)
+            returns = self.scoring.play_off(self.runner(rival.weights)).returns
             gains = returns[: len(to_beat)] - to_beat[: len(returns)]
-            if gains.mean() > max(widest, margin(gains)):
-                winner, widest = rival, gains.mean()
+            needed = 0 if rival is self.incumbent else margin(gains)
+            if gains.mean() > max(lead, needed):
+                winner, lead = rival, gains.mean()
         return winner
 
-    def _report(self, values: Values, steps: int, goal: float | None = None) -> Score:
-        seeds = (self.settings.seed, Purpose.REPORT, steps)
-        return self.evaluator.score(values, seeds, self.settings.final_episodes or 100, goal=goal)
+
+def _clearly_reaches(played: Played, goal: float, margins: float = 1) -> bool:
+    rounding = 1e-9 * abs(goal)
+    return played.mean - margins * margin(played.returns) >= goal - rounding

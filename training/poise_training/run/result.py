@@ -1,9 +1,32 @@
 """How a run ended, as data and in words."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from poise.confidence import in_words
+from poise.environments.episodes import Played
+from poise.review.confidence import in_words, margin
+
+
+class Baseline(NamedTuple):
+    """What random play scores."""
+
+    mean: float
+    margin: float
+    best: float
+
+    @classmethod
+    def of(cls, random: Played) -> "Baseline":
+        return cls(random.mean, margin(random.returns), float(random.returns.max()))
+
+    def is_beaten_by(self, played: Played) -> bool:
+        """A few random episodes of wild lengths have a wide margin, though every one is worse."""
+        if len(played.returns) > 3 and played.returns.min() > self.best:
+            return True
+        gain = played.mean - self.mean
+        rounding = 1e-9 * abs(self.mean)
+        return gain > math.hypot(margin(played.returns), self.margin) + rounding
 
 
 @dataclass(frozen=True)
@@ -13,49 +36,55 @@ class Result:
     steps: int
     updates: int
     learning_seconds: float  # with every evaluation, and without imports, export and plot
-    mean_return: float | None  # None after Ctrl-C, which does not wait for a score
-    interval: list[float] | None
-    episodes: int
-    cut_short: int
     random_return: float
-    beats_random: bool
-    still_rising: bool | None
     goal: float | None
     goal_met: bool | None
+    mean_return: float | None = None  # None after Ctrl-C, which does not wait for a score
+    interval: list[float] | None = None
+    episodes: int = 0
+    cut_short: int = 0
+    beats_random: bool = False
+    still_rising: bool | None = None  # None where it cannot be told, or no longer matters
 
     def summary(self) -> str:
-        lines = [
-            f"Trained for {self.steps:,} steps in {self.learning_seconds:.1f} s: {self.policy}"
-        ]
+        first = f"Trained for {self.steps:,} steps in {self.learning_seconds:.1f} s: {self.policy}"
         if self.mean_return is None:
-            return f"{lines[0]}\nInterrupted. That is the best policy so far; --resume trains on."
-        if not self.updates:
-            lines.append(
-                "Nothing was learnt: no reward was seen, or the warm-up never ended. "
-                "Try more --steps, and --set explore_hold=50."
-            )
+            return f"{first}\nInterrupted. That is the best policy so far; --resume trains on."
         score = in_words(self.mean_return, self.interval)
-        lines.append(f"Mean return over {self.episodes:,} new episodes: {score}.")
+        lines = [first, f"Mean return over {self.episodes:,} new episodes: {score}."]
         if self.cut_short:
-            lines.append(
-                f"{self.cut_short} of them never ended, and were cut short at episode_limit."
-            )
+            lines.append(f"{self.cut_short} of them had not ended, and were cut short.")
         lines.append(f"A random policy scores {self.random_return:.6g}.")
         if not self.beats_random:
             lines[-1] += " This policy is NOT clearly better than that."
         if self.goal is not None:
-            lines.append(f"The goal of {self.goal:g} was {'met' if self.goal_met else 'MISSED'}.")
-        advice = "." if self.goal_met else "; more --steps should help."
-        trends = {
-            True: f"The return was still rising{advice}",
+            lines.append(f"The goal of {self.goal:g} was {self._outcome(self.goal)}.")
+        if not self.goal_met:
+            lines.append(self._outlook())
+        return "\n".join(lines)
+
+    def _outcome(self, goal: float) -> str:
+        if self.goal_met:
+            return "met"
+        return "MISSED" if self.interval and self.interval[1] < goal else "NOT clearly met"
+
+    def _outlook(self) -> str:
+        if not self.updates:
+            return (
+                "Nothing was learnt: no reward was seen, or the warm-up never ended. "
+                "Try more --steps, and --set explore_hold=50."
+            )
+        if not self.beats_random:
+            return "It has not begun to learn. If actions matter here, try more --steps."
+        return {
+            True: "The return was still rising; more --steps should help.",
             False: "The return was no longer rising.",
             None: "There were too few evaluations to say whether the return was still rising.",
-        }
-        return "\n".join([*lines, trends[self.still_rising]])
+        }[self.still_rising]
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, raised again once the best policy so far has been written."""
+    """Ctrl-C or SIGTERM, raised again once the best policy so far has been written."""
 
     def __init__(self, result: Result) -> None:
         super().__init__()

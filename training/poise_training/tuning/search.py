@@ -19,10 +19,10 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from poise.errors import PoiseError
-from poise.files import read_toml, replacing
+from poise.files import merge, read_toml, replacing
 from poise.machine import cpu_count
 from poise_training import presets
-from poise_training.api import probe
+from poise_training.api import simulator_for
 from poise_training.run.folder import name_for
 from poise_training.run.history import Progress
 from poise_training.settings import MACHINE, Settings, to_toml
@@ -60,11 +60,11 @@ def tune(
     config: Path | None = None,
     **settings: Any,
 ) -> Found:
-    chosen = presets.merge(read_toml(config) if config else {}, settings)
+    chosen = merge(read_toml(config) if config else {}, settings)
     asked = chosen.pop("search", {})
     base = presets.resolve(chosen, preset)
     searched = space.ranges(base, chosen, asked)
-    probe(None, base)  # a wrong environment is one error, and not one for each trial
+    simulator_for(None, base)  # a wrong environment is one error, and not one for each trial
     folder = out or Path("runs", f"tune-{name_for(base.env)}")
     folder.mkdir(parents=True, exist_ok=True)
     return _Search(base, searched, storage, folder, jobs or cpu_count()).run(trials)

@@ -22,7 +22,7 @@ class TrialError(PoiseError):
     """One trial failed."""
 
 
-class Stopped(Exception):
+class Stopped(BaseException):
     """The search is being interrupted."""
 
 
@@ -56,13 +56,19 @@ def score(
             process.kill()
 
 
+def _stop(*_: object) -> None:
+    raise Stopped
+
+
 def _train(settings: dict[str, Any], place: str, parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, _stop)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end with the search, if that is killed
     sys.stdout = sys.stderr  # an environment may print
     try:
         result = train(out=place, preset="none", progress=False, callback=parent.send, **settings)
+    except Stopped:
+        return
     except Exception as error:
         parent.send(str(error) or type(error).__name__)
         return

@@ -1,0 +1,92 @@
+"""Score anything that can act, in a policy's environment: a policy, a client or a user's rule."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from poise.environments.adapter import Adapter
+from poise.environments.copies import Local, Separate, Step
+from poise.environments.episodes import Limit, Played, Player
+from poise.environments.recipe import time_limit
+from poise.environments.recording import Recording
+from poise.environments.stored import Setup
+from poise.errors import EnvError, RequestError
+from poise.policy.actions import Actions
+from poise.policy.metadata import Metadata
+from poise.policy.spaces import Array, Json
+from poise.review.confidence import in_words, interval
+
+Act = Callable[[Any, Any], Any]  # from a state and a mask, or None, to an action
+
+
+@dataclass(frozen=True)
+class Score:
+    played: Played
+    saw_gain: bool  # whether any reward was above 0
+    saw_loss: bool
+
+    def figures(self) -> Json:
+        played = self.played
+        return {
+            "mean_return": played.mean,
+            "interval": interval(played.returns),
+            "episodes": len(played.returns),
+            "steps": played.steps,
+            "cut_short": played.cut_short,
+            "returns": played.returns.tolist(),
+        }
+
+    def summary(self) -> str:
+        played = self.played
+        count = len(played.returns)
+        what = f"Mean return over {count:,} episodes" if count > 1 else "Return"
+        text = f"{what}: {in_words(played.mean, interval(played.returns))}"
+        if played.cut_short:
+            text += f"\n{played.cut_short} of {count} had not ended, and were cut short."
+        return text
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The same episodes for whoever acts, in an environment that is made anew for each."""
+
+    policy: Metadata
+    setup: Setup
+    seeds: range
+
+    def actions(self) -> Actions:
+        with closing(self._adapter()) as adapter:
+            return adapter.actions
+
+    def score(self, act: Act, film: Recording | None = None) -> Score:
+        adapter = self._adapter(**{"render_mode": "rgb_array"} if film else {})
+        signs: set[bool] = set()
+
+        def watch(step: Step, _moving: Array) -> None:
+            if reward := step.rewards[0]:
+                signs.add(bool(reward > 0))
+
+        def actor(step: Step) -> list[Any]:
+            if film:
+                film.capture(adapter.env)
+            try:
+                return [act(step.states[0], None if step.masks is None else step.masks[0])]
+            except RequestError as error:
+                raise EnvError(f"the policy refused a state: {error}") from None
+
+        with closing(Separate(Local(lambda _index: adapter, [0]))) as copies:
+            limit = Limit.of(self.setup.episode_limit, time_limit(adapter.env))
+            played = Player(copies, actor, watch).play(self.seeds, limit)
+        return Score(played, saw_gain=True in signs, saw_loss=False in signs)
+
+    def _adapter(self, **args: Any) -> Adapter:
+        policy, recipe = self.policy, self.setup.recipe
+        use_masks = bool(policy.actions and policy.settings.get("use_masks", True))
+        adapter = Adapter(replace(recipe, args=recipe.args | args), use_masks)
+        if policy.action_space not in (None, actions := adapter.actions.description):
+            adapter.close()
+            raise EnvError(
+                f"the policy's actions are {policy.action_space}, and these are {actions}"
+            )
+        return adapter

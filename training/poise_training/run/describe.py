@@ -1,0 +1,66 @@
+"""What a policy file says about the run that made it."""
+
+import numpy as np
+
+from poise.policy.metadata import FORMAT, Metadata
+from poise.policy.spaces import Array, Json
+from poise.review.confidence import interval
+from poise_training.problem import Problem
+from poise_training.replay import Replay
+from poise_training.run.export import Exportable
+from poise_training.run.judge import Candidate, Report
+from poise_training.settings import MACHINE, Settings
+
+_STATES_TO_CHECK = 256
+
+
+def exportable(
+    candidate: Candidate,
+    problem: Problem,
+    settings: Settings,
+    replay: Replay,
+    report: Report | None,
+    random_return: float,
+) -> Exportable:
+    space = problem.states
+    states = replay.visited(10**6 if space.is_image else 10**7)
+    if not len(states):
+        states = space.encode(space.example())
+    metadata = Metadata(
+        format=FORMAT,
+        state_space=space.description,
+        action_space=problem.actions.description,
+        features=settings.feature_names or space.feature_names(),
+        actions=settings.action_names or problem.actions.names(),
+        env={"id": settings.env, "args": settings.env_args, "wrappers": settings.wrappers},
+        masked=problem.masked,
+        seen=None if space.is_image else _seen(states, report and report.extremes),
+        settings=settings.model_dump(exclude=MACHINE),
+        seed=settings.seed,
+        evaluation=report and _evaluation(report, candidate.steps, random_return),
+    )
+    sample = states[:: max(1, len(states) // _STATES_TO_CHECK)]
+    return Exportable(candidate, metadata, sample.copy())
+
+
+def _evaluation(report: Report, steps: int, random_return: float) -> Json:
+    played = report.played
+    return {
+        "mean_return": played.mean,
+        "interval": interval(played.returns),
+        "episodes": len(played.returns),
+        "cut_short": played.cut_short,
+        "random_return": random_return,
+        "steps": steps,
+    }
+
+
+def _seen(rows: Array, extremes: Array | None) -> dict[str, list[float]]:
+    reached = rows if extremes is None else np.concatenate([rows, extremes])
+    measures = {
+        "low": reached.min(0),
+        "high": reached.max(0),
+        "mean": rows.mean(0, float),
+        "deviation": rows.std(0, float),
+    }
+    return {name: values.ravel().tolist() for name, values in measures.items()}

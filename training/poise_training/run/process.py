@@ -1,0 +1,52 @@
+"""What a run changes in the process that it is in, and puts back."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from poise.errors import UsageError
+from poise.machine import cpu_count
+from poise_training.agent.network import image_layout
+from poise_training.problem import Problem
+from poise_training.settings import Settings
+
+
+def device_for(problem: Problem, settings: Settings) -> torch.device:
+    if settings.device == "auto":
+        # On a small network, launching kernels costs more than the CPU's whole update.
+        worth_it = image_layout(problem.states) is not None
+        return torch.device("cuda" if worth_it and torch.cuda.is_available() else "cpu")
+    device = torch.device(settings.device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UsageError(f"device is {device}, but torch finds {torch.cuda.device_count()} GPUs")
+    return device
+
+
+@contextmanager
+def torch_threads(problem: Problem, settings: Settings) -> Iterator[None]:
+    before = torch.get_num_threads()
+    is_large = problem.states.size > 4096
+    torch.set_num_threads(settings.threads or (cpu_count() if is_large else 1))
+    torch.set_flush_denormal(True)  # a dead unit's moments decay into numbers that are slow to use
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def sigterm_as_ctrl_c() -> Iterator[None]:
+    """Unless the program has a handler of its own."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,1 @@
+"""An environment as a run's source of experience, and of scores."""

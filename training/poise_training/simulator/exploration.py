@@ -1,0 +1,54 @@
+"""ε-greedy exploration. With `explore_hold`, it is εz-greedy (Dabney et al., arXiv 2006.01782)."""
+
+import numpy as np
+
+from poise.policy.actions import Actions
+from poise.policy.spaces import Array
+from poise_training.seeds import Purpose, rng_for
+from poise_training.settings import Fitted, Settings
+from poise_training.state import Stateful
+
+
+def epsilon_at(settings: Settings, progress: float, episodes: int) -> float:
+    """`progress` is the share of the schedule that is spent."""
+    start = settings.epsilon_start
+    end = min(settings.epsilon_end, start)
+    if settings.epsilon_decay is not None:
+        return max(end, start * settings.epsilon_decay**episodes)
+    if progress >= settings.epsilon_fraction:
+        return end
+    return start + (end - start) * progress / settings.epsilon_fraction
+
+
+class Explorer(Stateful):
+    saved = ("rng", "held", "holds_left")
+
+    def __init__(self, actions: Actions, settings: Fitted) -> None:
+        self.actions = actions
+        self.longest_hold = settings.explore_hold
+        self.rng = rng_for(settings.seed, Purpose.EXPLORING)
+        self.held = np.zeros((settings.envs, actions.branches), int)
+        self.holds_left = np.zeros((settings.envs, actions.branches), int)
+
+    def choose(self, greedy: Array | None, masks: Array | None, epsilon: float) -> Array:
+        """With no greedy choices to go by, all are random."""
+        branches = self.actions.branches
+        draws = self.rng.random((len(self.held), branches + self.actions.width))
+        exploring = draws[:, :branches] < (1 if greedy is None else epsilon)
+        random = self.actions.best(draws[:, branches:], masks)
+        if self.longest_hold > 1:
+            random, exploring = self._hold(random, exploring, masks)
+        return random if greedy is None else np.where(exploring, random, greedy)
+
+    def let_go(self, copies: Array) -> None:
+        self.holds_left[copies] = 0
+
+    def _hold(self, random: Array, exploring: Array, masks: Array | None) -> tuple[Array, Array]:
+        """Heavy-tailed repeats reach places that single random steps cancel out before."""
+        holding = self.holds_left > 0
+        if masks is not None:
+            holding &= self.actions.allows(masks, self.held)
+        lengths = np.minimum(self.rng.zipf(2, holding.shape), self.longest_hold)
+        self.holds_left = np.where(holding, self.holds_left, lengths * exploring) - 1
+        self.held = np.where(holding, self.held, random)
+        return self.held, holding | exploring

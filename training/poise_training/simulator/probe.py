@@ -1,0 +1,180 @@
+"""Try an environment before training, to find the problem that it poses and how to run it."""
+
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import wrappers
+
+from poise.environments import global_random
+from poise.environments.adapter import Adapter
+from poise.environments.copies import Codec, Copies, Local, Separate, Vectorized
+from poise.environments.processes import Processes
+from poise.environments.recipe import Env, Recipe, layers, time_limit
+from poise.environments.spaces import describe_states
+from poise.errors import EnvError
+from poise.machine import cpu_count
+from poise.policy.spaces import Array, build_space
+from poise_training.problem import Problem, Stack
+from poise_training.settings import Settings
+from poise_training.simulator import precision
+
+_TRIAL_STEPS = 20, 200  # the fewest and the most
+_SLOW_STEP_SECONDS = 3e-4  # about three times the cost of asking another process for a step
+_LEARNS_STATISTICS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
+_KEEPS_STATES = (wrappers.TimeLimit, gym.RewardWrapper, gym.ActionWrapper)
+
+
+@dataclass(frozen=True)
+class Simulator:
+    recipe: Recipe
+    problem: Problem
+    time_limit: int | None
+    generators: set[str]  # the global ones that it draws from
+    is_exclusive: bool  # only one can exist at a time
+    vector_spec: Any  # its entry in the registry, if it has a vector version of its own
+    processes: int  # the most that its copies are spread over
+    may_stay_local: bool  # if they cannot be sent to other processes
+
+    def copies(self, count: int) -> Copies:
+        codec = Codec(self.problem.states, self.problem.actions)
+        if self.vector_spec:
+            return Vectorized(_make_vector(self.vector_spec, count), codec)
+        make = partial(Adapter, self.recipe, self.problem.masked, self.generators)
+        if min(self.processes, count) > 1:
+            with suppress(*[EnvError] * self.may_stay_local):
+                return Separate(Processes(make, count, min(self.processes, count)), codec)
+        return Separate(Local(make, range(count)), codec)
+
+
+@dataclass
+class _Trial:
+    """Some steps of random play."""
+
+    masked: bool = False
+    numbers: list[Array] = field(default_factory=list)  # of each state, before any rounding
+    opening: list[Array] = field(default_factory=list)  # the first episode's first states
+    seconds: list[float] = field(default_factory=list)  # of each step
+    generators: set[str] = field(default_factory=set)
+    waits: bool = False  # it spends its time waiting, and not computing
+
+
+def probe(recipe: Recipe, settings: Settings) -> Simulator:
+    with closing(Adapter(recipe, settings.use_masks)) as adapter:
+        env = adapter.env
+        _refuse_learning_wrappers(env)
+        codec = Codec(build_space(describe_states(env.observation_space)), adapter.actions)
+        Problem(*codec).check(settings)
+        try:
+            trial = _play_randomly(adapter, codec, settings)
+        except EnvError as error:
+            raise EnvError(f"the environment failed in a trial before training: {error}") from error
+        precision.check(trial.numbers, settings.feature_names or codec.states.feature_names())
+        problem = Problem(*codec, trial.masked, _stack(env, trial.opening))
+        is_exclusive = settings.envs == 1 or _is_exclusive(env, recipe, settings)
+        may_be_vector = not (trial.masked or trial.generators or recipe.wrappers)
+        return Simulator(
+            recipe,
+            problem,
+            time_limit(env),
+            trial.generators,
+            is_exclusive,
+            vector_spec=_vector_spec(env, recipe) if may_be_vector else None,
+            processes=_processes(trial, settings),
+            may_stay_local=settings.parallel == "auto",
+        )
+
+
+def _play_randomly(adapter: Adapter, codec: Codec, settings: Settings) -> _Trial:
+    rng = np.random.default_rng(settings.seed)
+    before = global_random.fingerprints()
+    started, computed = time.perf_counter(), time.process_time()
+    outcome = adapter.reset(settings.seed)
+    trial = _Trial(masked=outcome.mask is not None)
+    episode = 0
+    for _ in range(int(np.clip(settings.steps // 100, *_TRIAL_STEPS))):
+        row = codec.encode([outcome.state])[0]
+        if not codec.states.is_image:
+            trial.numbers.append(precision.numbers(codec.states.description, outcome.state))
+        if episode == 0 and len(trial.opening) < 5:
+            trial.opening.append(row.copy())
+        choices = codec.actions.best(rng.random((1, codec.actions.width)), outcome.mask)
+        stepping = time.perf_counter()
+        if outcome.ended:
+            episode += 1
+            outcome = adapter.reset(settings.seed + episode)
+        else:
+            outcome = adapter.step(codec.actions.to_env(choices)[0])
+        trial.seconds.append(time.perf_counter() - stepping)
+    after = global_random.fingerprints()
+    trial.generators = {name for name in before if before[name] != after[name]}
+    trial.waits = time.process_time() - computed < (time.perf_counter() - started) / 4
+    return trial
+
+
+def _refuse_learning_wrappers(env: Env) -> None:
+    if learners := [layer for layer in layers(env) if isinstance(layer, _LEARNS_STATISTICS)]:
+        raise EnvError(
+            f"{type(learners[0]).__name__} learns statistics that a policy file cannot hold; "
+            "remove it, as Poise scales states and rewards itself"
+        )
+
+
+def _is_exclusive(env: Env, recipe: Recipe, settings: Settings) -> bool:
+    try:
+        second = recipe.make()
+    except EnvError as error:
+        if settings.envs is None:
+            return True
+        raise EnvError(f"for a second copy, {error}; if only one can exist, set envs = 1") from None
+    with closing(second):
+        if second.unwrapped is env.unwrapped:
+            raise EnvError(
+                "Poise steps many copies, so the function must make a new one each time; "
+                "or set envs = 1"
+            )
+    return False
+
+
+def _processes(trial: _Trial, settings: Settings) -> int:
+    one_each = 4096
+    if settings.parallel != "auto":
+        return one_each if settings.parallel else 1
+    if np.median(trial.seconds) < _SLOW_STEP_SECONDS or cpu_count() == 1:
+        return 1
+    return one_each if trial.waits else cpu_count()
+
+
+def _stack(env: Env, states: list[Array]) -> Stack | None:
+    outer = next(layer for layer in layers(env) if not isinstance(layer, _KEEPS_STATES))
+    if type(outer) is not wrappers.FrameStackObservation:
+        return None
+    if not isinstance(outer.env.observation_space, gym.spaces.Box):
+        return None
+    if not all(np.array_equal(old[1:], new[:-1]) for old, new in pairwise(states)):
+        raise EnvError("it reuses its state's array, which breaks frame stacking; return a copy")
+    return Stack(outer.stack_size, None if outer.padding_type == "reset" else outer.padding_value)
+
+
+def _vector_spec(env: Env, recipe: Recipe) -> Any:
+    """A vector version is used only if it declares the same spaces, and restarts as expected."""
+    is_registered = isinstance(recipe.id, str) and recipe.id.rpartition(":")[2] in gym.registry
+    if not (is_registered and env.spec and env.spec.vector_entry_point and time_limit(env)):
+        return None
+    try:
+        with closing(_make_vector(env.spec, 2)) as envs:
+            spaces = envs.single_observation_space, envs.single_action_space
+            restarts = envs.metadata.get("autoreset_mode", gym.vector.AutoresetMode.NEXT_STEP)
+    except Exception:  # it does not take these arguments
+        return None
+    is_alike = spaces == (env.observation_space, env.action_space)
+    return env.spec if is_alike and restarts == gym.vector.AutoresetMode.NEXT_STEP else None
+
+
+def _make_vector(spec: Any, count: int) -> gym.vector.VectorEnv[Any, Any, Any]:
+    return gym.make_vec(spec, count, "vector_entry_point")
