@@ -26,7 +26,7 @@ def rival(
     if name == "random":
         yield random_rule(actions, evaluation.seeds.start)
     elif "://" in name:
-        with Client(name, api_key) as client:
+        with Client(name, api_key, made_up=True) as client:
             _check_fair(evaluation.policy, Metadata.from_fields(client.describe()))
             yield _checked(client.act, name, actions)
     elif ":" in name and not Path(name).exists():
