@@ -29,12 +29,14 @@ class Script:
     """Scoring in which "weights" are a table of what they score for each purpose."""
 
     def select(self, values, budget):
+        self.budget = budget
         return played(*values["select"])
 
     def play_off(self, values):
         return played(*values["play_off"])
 
     def confirm(self, values, steps, goal):
+        self.asked = steps, goal
         return values["confirm"] and played(*values["confirm"])
 
     def report(self, values):
@@ -98,6 +100,65 @@ def test_the_best_evaluations_are_the_finalists():
         judge.evaluate({"select": [mean]}, steps)
     assert [finalist.steps for finalist in judge.finalists] == [2, 3, 0]
     assert judge.best_so_far(Candidate({}, 9)).steps == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "spent", "budget", "due"),
+    [({}, 2, 5, 120), ({}, 15, 5, 130), ({"goal": 1}, 15, 5, 136), ({"eval_every": 8}, 15, 2, 108)],
+)
+def test_evaluations_take_a_bounded_share(settings, spent, budget, due):
+    judge = judge_with(steps=400, **settings)
+    assert judge.due == 4 * budget
+    assert judge.evaluate({"select": [2] * spent, "confirm": [0] * 3}, 100) == 2
+    assert (judge.scoring.budget, judge.due) == (budget, due)
+
+
+def test_weights_that_met_the_goal_are_exported_whatever_the_others_scored():
+    judge, latest = judge_with(goal=10), Candidate({"select": [10], "confirm": [10, 10]}, 200)
+    judge.evaluate({"select": [99], "confirm": None}, 100)
+    judge.evaluate(latest.weights, 200)
+    assert judge.scoring.asked == (200, 10)
+    winner, _, goal_met = judge.conclude(latest)
+    assert judge.best_so_far(latest) == winner == latest and goal_met
+    judge.reopen()
+    assert judge.best_so_far(latest).steps == 100
+
+
+def test_a_streak_vouches_for_no_weights_and_starts_again_with_a_new_goal():
+    judge = judge_with(goal=0, goal_streak=2)
+    judge.evaluate({"select": [9], "play_off": [9, 9]}, 100)
+    for _ in range(2):
+        assert not judge.goal_met
+        judge.note_episode(1)
+    assert judge.conclude(Candidate({"play_off": [5, 5]}, 200)).winner.steps == 100
+    judge.reopen()
+    for _ in range(2):
+        assert not judge.conclude(Candidate({"report": [9, 9]}, 100)).goal_met
+        judge.note_episode(1)
+    assert judge.goal_met
+
+
+def test_a_play_off_pairs_the_episodes_that_both_played():
+    judge = judge_with()
+    judge.evaluate({"select": [1], "play_off": [0.5, 9.5], "report": [3, 3]}, 100)
+    judge.evaluate({"select": [7], "play_off": [0, 9, 99, 99]}, 150)
+    winner, report, goal_met = judge.conclude(Candidate({"play_off": [0, 9, 99]}, 200))
+    assert (winner.steps, report.played.mean, goal_met) == (100, 3, None)
+    assert winner.selection_mean == 7  # what a resumed run must beat
+
+
+@pytest.mark.parametrize(("start", "best"), [(9, 0), (1, 100)])
+def test_a_restored_judge_knows_the_finalists_and_the_starting_weights(start, best):
+    old, new = judge_with(), judge_with()
+    old.admit_incumbent({"select": [start]})
+    old.evaluate({"select": [5]}, 100)
+    new.set_state(old.get_state())
+    assert (new.best_so_far(Candidate({}, 200)).steps, new.due) == (best, old.due)
+
+
+@pytest.mark.parametrize(("total", "met"), [(0.7 + 0.1, True), (0.7999, False)])
+def test_only_rounding_is_forgiven_at_the_goal(total, met):
+    assert judge_with(goal=0.8).conclude(Candidate({"report": [total] * 2}, 9)).goal_met == met
 
 
 def test_each_purpose_has_episodes_of_its_own():

@@ -136,6 +136,54 @@ def test_calibration(normalize, unit, mean):
         assert network.unit == unit and network.layers[0].mean.tolist() == [mean, mean]
 
 
+def test_choices_are_ranked_by_the_main_network():
+    assert learner_with().values(np.stack([HERE, THERE])).tolist() == ONLINE
+
+
+def test_weights_that_were_handed_out_stay_as_they_were():
+    learner = learner_with(averaging=0)
+    weights = learner.weights()
+    learner.update(batch_of(), 0.125)
+    assert weights["layers.2.linear.weight"].T.tolist() == ONLINE
+
+
+@pytest.mark.parametrize("muon", [False, True])
+def test_muon_takes_the_inner_layer_if_it_is_on(muon):
+    assert len(learner_with(hidden=[2, 2], muon=muon).optimizer.matrices) == muon
+
+
+def descend(optimizer, matrix, *slopes):
+    """The step that the matrix's diagonal takes, down these slopes."""
+    before = matrix.diag().detach()
+    optimizer.minimize((matrix.diag() * torch.tensor(slopes)).sum(), 0.1)
+    return (matrix.diag() - before).tolist()
+
+
+def test_muons_step_grows_with_the_root_of_the_longer_side():
+    matrix = torch.zeros(2, 100, requires_grad=True)
+    step = descend(Optimizer([matrix], [matrix]), matrix, 1.0, -1.0)
+    assert step == pytest.approx([-0.3, 0.3], rel=0.35)
+
+
+def test_muon_has_nesterovs_momentum():
+    matrix = torch.zeros(2, 2, requires_grad=True)
+    optimizer = Optimizer([matrix], [matrix])
+    descend(optimizer, matrix, 1.0, 1.0)
+    # The next slope counts for 0.19 and that one for 0.081, so they balance at -0.43.
+    onward, back = descend(optimizer, matrix, -0.35, -0.5)
+    assert onward < 0 < back
+
+
+@pytest.mark.parametrize("muon", [False, True])
+def test_a_restored_optimizer_takes_the_same_step(muon):
+    matrices = [torch.zeros(2, 2, requires_grad=True) for _ in range(2)]
+    old, new = (Optimizer([matrix], [matrix] * muon) for matrix in matrices)
+    descend(old, matrices[0], 1.0, 1.0)
+    new.set_state(old.get_state())
+    expected = descend(old, matrices[0], -0.1, 2.0)
+    assert descend(new, matrices[1], -0.1, 2.0) == pytest.approx(expected)
+
+
 def test_muon_descends_by_the_same_amount_in_every_direction():
     matrix = torch.zeros(4, 4, requires_grad=True)
     bias = torch.zeros(1, requires_grad=True)

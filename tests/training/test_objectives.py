@@ -12,6 +12,15 @@ from poise_training.agent.optimizer import orthogonalize
 def test_quantiles_choose_by_their_mean():
     actions = Actions({"n": 2, "start": 0})
     assert objectives.greedy(tensor([[[0.0, 4.0], [7.0, 4.0]]]), None, actions) == 1
+    assert objectives.greedy(tensor([[[0.0, 9.0], [7.0, 4.0]]]), None, actions) == 1
+
+
+def test_each_row_has_its_own_target_and_its_own_gap():
+    q = tensor([[[1.0, 2.0], [3.0, 8.0]], [[10.0, 20.0], [30.0, 60.0]]])
+    taken, best = tensor([[0], [1]]), tensor([[1], [1]])
+    targets = objectives.td_target(tensor([1.0, 2.0]), tensor([1.0, 0.5]), q, taken)
+    assert targets.tolist() == [[2, 4], [12, 32]]
+    assert objectives.action_gap(q, taken, best).tolist() == [[(1 + 5) / 2], [0]]
 
 
 @pytest.mark.parametrize(
@@ -30,6 +39,14 @@ def test_quantile_loss():
     # The levels are 1/4 and 3/4. The first estimate is 2 too low, and the second 1 too high.
     loss = objectives.loss(tensor([[0.0, 3.0]]), tensor([[2.0, 2.0]]), None, False)
     assert loss == (2 * 0.25 + 1 * 0.25) / 2
+
+
+@pytest.mark.parametrize(("huber", "half", "two"), [(False, 0.5, 2), (True, 0.125, 1.5)])
+def test_each_quantile_meets_each_target_and_each_row_has_its_weight(huber, half, two):
+    predicted, target = tensor([[0.0, 2.5], [9.0, 0.0]]), tensor([[0.5, 2.0], [5.0, 5.0]])
+    # Both errors of each estimate are on the side that counts for a quarter.
+    expected = (half + two) / 2 * 0.25 / 2
+    assert objectives.loss(predicted, target, tensor([1.0, 0.0]), huber) == expected
 
 
 @pytest.mark.parametrize("shape", [(8, 20), (20, 8)])

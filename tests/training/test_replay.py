@@ -5,13 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
+from poise.environments.spaces import describe_states
 from poise.errors import UsageError
-from poise_training.problem import Stack
-from poise_training.replay import Prioritized, Replay, States, Transitions, Uniform
+from poise.policy.actions import Actions
+from poise.policy.spaces import build_space
+from poise_training.problem import Problem, Stack
+from poise_training.replay import Prioritized, Replay, States, Transitions, Uniform, replay_for
 from poise_training.replay.samplers import SumTree
+from poise_training.settings import Settings
 
 GAMMA = 0.5
 
@@ -118,3 +123,103 @@ def test_priorities_set_the_odds_and_weights_undo_them():
 def test_a_replay_that_would_not_fit_is_refused(tmp_path, file, way_out):
     with pytest.raises(UsageError, match=f"needs 7,056,000.0 GB.*{way_out}"):
         States(10**12, 1, (84, 84), np.uint8, None, file and tmp_path / file)
+
+
+def mask_at(age):
+    return [bool(age >> bit & 1) for bit in range(3)]
+
+
+def filled(rounds, file=None, stack=None, masked=False, **settings):
+    """Two copies in episodes that never end. A frame is the age, and each step pays 1."""
+    depth = stack.depth if stack else 1
+    space = build_space(describe_states(spaces.Box(-1, 999, (depth,))))
+    problem = Problem(space, Actions({"n": 3, "start": 0}), masked, stack)
+    settings = Settings(replay_size=100, gamma=GAMMA, replay_on_disk=bool(file), **settings)
+    replay = replay_for(problem, settings.fitted(envs=2, warmup=0, checkpoint_every=20), file)
+
+    def seen(age):
+        return np.full((2, depth), age), np.array([mask_at(age)] * 2) if masked else None
+
+    replay.begin(*seen(0))
+    actions, yes = np.zeros((2, 1)), np.ones(2, bool)
+    for age in range(1, rounds + 1):
+        replay.add(Transitions(actions, np.ones(2), ~yes, *seen(age), real=yes, joins=yes))
+    return replay
+
+
+@pytest.mark.parametrize("rounds", [5, 70], ids=["new", "wrapped"])
+def test_masks_come_with_their_states(rounds):
+    batch = filled(rounds, masked=True).sample(2000)
+    ages, next_ages = batch.states[:, 0].astype(int), batch.next_states[:, 0].astype(int)
+    assert next_ages.tolist() == np.minimum(ages + 3, rounds).tolist()
+    assert batch.masks.tolist() == list(map(mask_at, ages))
+    assert batch.next_masks.tolist() == list(map(mask_at, next_ages))
+    assert batch.masks.dtype == bool and batch.returns.dtype == batch.discounts.dtype == "f"
+    assert filled(rounds).sample(1).next_masks is None
+
+
+@pytest.mark.parametrize("stack", [None, Stack(4)])
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_the_replay_holds_the_latest_replay_size_steps(tmp_path, stack, on_disk):
+    replay = filled(90, tmp_path / "replay" if on_disk else None, stack)
+    assert sorted(replay.visited()[:, -1]) == sorted([*range(40, 90)] * 2)
+    assert any(tmp_path.iterdir()) == on_disk
+
+
+def test_a_file_keeps_a_checkpoints_states_until_the_next_one(tmp_path):
+    saved = filled(90, tmp_path / "replay", Stack(2))
+    expected = saved.visited()
+    filled(90 + 10, tmp_path / "replay", Stack(2))
+    assert np.array_equal(saved.visited(), expected)
+
+
+@pytest.mark.parametrize(("padding", "before"), [(None, 0), (np.float32(-1), -1)])
+def test_an_episodes_first_stacks_are_padded(padding, before):
+    stacks = filled(3, stack=Stack(3, padding)).visited()[::2]
+    assert stacks.tolist() == [[before, before, 0], [before, 0, 1], [0, 1, 2]]
+
+
+@pytest.mark.parametrize(("numbers", "ages"), [(40, range(0, 40, 4)), (1, range(0, 40, 5))])
+def test_visited_states_are_thinned_evenly(numbers, ages):
+    assert filled(40, stack=Stack(4)).visited(numbers)[:, -1].tolist() == list(ages)
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_the_seed_and_the_saved_state_decide_the_batches(prioritized):
+    first, again, other = (filled(9, seed=s, prioritized=prioritized) for s in (1, 1, 2))
+    drawn = [replay.sample(50).slots.tolist() for replay in (first, again, other)]
+    assert drawn[0] == drawn[1] != drawn[2]
+    restored = filled(0, prioritized=prioritized)
+    restored.set_state(first.get_state())
+    assert restored.sample(50).states.tolist() == first.sample(50).states.tolist()
+
+
+@pytest.mark.parametrize(("progress", "beta"), [(0, 0.25), (0.5, 0.625), (1, 1)])
+def test_alpha_softens_the_odds_and_beta_rises_to_one(progress, beta):
+    replay = filled(1, prioritized=True, priority_alpha=0.5, priority_beta=0.25)
+    slots = np.unique(replay.sample(2).slots)
+    replay.sampler.update(slots, np.array([3.999, 63.999]))
+    batch = replay.sample(5, progress)
+    assert batch.slots.tolist() == slots.repeat([1, 4]).tolist()
+    assert batch.weights.tolist() == pytest.approx([1] + [0.25**beta] * 4)
+
+
+def test_a_new_transition_has_the_highest_priority_so_far():
+    sampler = Prioritized(np.random.default_rng(0), 4, alpha=1, beta=1)
+    sampler.update(np.array([0]), np.array([2.999]))
+    sampler.update(np.array([0, 1]), np.array([np.nan, np.inf]))  # neither may spoil the sums
+    sampler.admit(2, np.array([1, 0]))
+    assert sampler.tree.leaves.tolist() == pytest.approx([0.001, 0.001, 3, 0])
+
+
+def test_a_restored_tree_has_its_sums():
+    old, new = SumTree(70_000), SumTree(70_000)
+    old.set(np.array([3, 69_999]), np.array([1.0, 3.0]))
+    new.set_state(old.get_state())
+    assert new.find(np.array([0, 0.24, 0.25, 0.99])).tolist() == [3, 3, 69_999, 69_999]
+
+
+def test_a_batch_is_full_however_rare_transitions_are():
+    spans = (np.arange(100) == 99).astype(np.int8)
+    slots, _ = Uniform(np.random.default_rng(0)).draw(20, spans, 0)
+    assert slots.tolist() == [99] * 20
