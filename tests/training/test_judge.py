@@ -83,6 +83,7 @@ def test_a_streak_that_stopped_the_run_stands():
         ([6, 6, 6], [0, 0, 0], 100),
         ([9, 1, 9], [0, 0, 0], 200),  # ahead, but not clearly
         ([0, 0, 0], [9, 1, 9], 0),  # the starting weights need not be clearly ahead
+        ([0, 0, 0], [5, 5, 5.5], 0),
         ([7, 7, 7], [6, 6, 6], 100),
         ([5, 5, 5], [5, 5, 5], 200),
     ],
@@ -106,7 +107,7 @@ def test_the_best_evaluations_are_the_finalists():
     ("settings", "spent", "budget", "due"),
     [({}, 2, 5, 120), ({}, 15, 5, 130), ({"goal": 1}, 15, 5, 136), ({"eval_every": 8}, 15, 2, 108)],
 )
-def test_evaluations_take_a_bounded_share(settings, spent, budget, due):
+def test_costly_evaluations_come_less_often(settings, spent, budget, due):
     judge = judge_with(steps=400, **settings)
     assert judge.due == 4 * budget
     assert judge.evaluate({"select": [2] * spent, "confirm": [0] * 3}, 100) == 2
@@ -161,6 +162,12 @@ def test_only_rounding_is_forgiven_at_the_goal(total, met):
     assert judge_with(goal=0.8).conclude(Candidate({"report": [total] * 2}, 9)).goal_met == met
 
 
+def test_without_goal_streak_no_training_episode_meets_a_goal():
+    judge = judge_with(goal=0)
+    judge.note_episode(1)
+    assert not judge.goal_met
+
+
 def test_each_purpose_has_episodes_of_its_own():
     settings = Settings(steps=200, final_episodes=20, eval_episodes=20)
     scorer = Scorer(api.simulator_for(quirks.Lottery, settings), settings)
@@ -178,6 +185,8 @@ def test_each_purpose_has_episodes_of_its_own():
     returns = np.concatenate([score.returns for score in scores])
     assert len(set(returns)) == len(returns) > 100
     assert np.array_equal(scorer.select(values, 0).returns, scores[0].returns)
+    scorer.settings = settings.but(seed=1)
+    assert not set(scorer.select(values, 0).returns) & set(returns)
 
 
 def test_the_reported_score_is_not_the_luck_that_met_the_goal(tmp_path):

@@ -12,7 +12,7 @@ from poise_training.agent.optimizer import orthogonalize
 def test_quantiles_choose_by_their_mean():
     actions = Actions({"n": 2, "start": 0})
     assert objectives.greedy(tensor([[[0.0, 4.0], [7.0, 4.0]]]), None, actions) == 1
-    assert objectives.greedy(tensor([[[0.0, 9.0], [7.0, 4.0]]]), None, actions) == 1
+    assert objectives.greedy(tensor([[[3.0, 1.0], [4.0, 4.0], [0.0, 9.0]]]), None, actions) == 1
 
 
 def test_each_row_has_its_own_target_and_its_own_gap():

@@ -126,24 +126,24 @@ def test_a_replay_that_would_not_fit_is_refused(tmp_path, file, way_out):
 
 
 def mask_at(age):
-    return [bool(age >> bit & 1) for bit in range(3)]
+    return [bool(~age >> bit & 1) for bit in range(3)]
 
 
-def filled(rounds, file=None, stack=None, masked=False, **settings):
-    """Two copies in episodes that never end. A frame is the age, and each step pays 1."""
+def filled(rounds, file=None, stack=None, masked=False, envs=2, **settings):
+    """Copies in episodes that never end. A frame is the age, and each step pays 1."""
     depth = stack.depth if stack else 1
     space = build_space(describe_states(spaces.Box(-1, 999, (depth,))))
     problem = Problem(space, Actions({"n": 3, "start": 0}), masked, stack)
     settings = Settings(replay_size=100, gamma=GAMMA, replay_on_disk=bool(file), **settings)
-    replay = replay_for(problem, settings.fitted(envs=2, warmup=0, checkpoint_every=20), file)
+    replay = replay_for(problem, settings.fitted(envs=envs, warmup=0, checkpoint_every=20), file)
 
     def seen(age):
-        return np.full((2, depth), age), np.array([mask_at(age)] * 2) if masked else None
+        return np.full((envs, depth), age), np.array([mask_at(age)] * envs) if masked else None
 
     replay.begin(*seen(0))
-    actions, yes = np.zeros((2, 1)), np.ones(2, bool)
+    actions, yes = np.zeros((envs, 1)), np.ones(envs, bool)
     for age in range(1, rounds + 1):
-        replay.add(Transitions(actions, np.ones(2), ~yes, *seen(age), real=yes, joins=yes))
+        replay.add(Transitions(actions, np.ones(envs), ~yes, *seen(age), real=yes, joins=yes))
     return replay
 
 
@@ -223,3 +223,18 @@ def test_a_batch_is_full_however_rare_transitions_are():
     spans = (np.arange(100) == 99).astype(np.int8)
     slots, _ = Uniform(np.random.default_rng(0)).draw(20, spans, 0)
     assert slots.tolist() == [99] * 20
+
+
+def test_many_copies_in_a_small_replay_still_get_whole_returns():
+    batch = filled(20, envs=100, n_step=3).sample(500)
+    steps = batch.next_states[:, 0] - batch.states[:, 0]
+    assert set(zip(steps, batch.returns, strict=True)) == {(1, 1), (2, 1.5), (3, 1.75)}
+
+
+def test_pictures_on_disk_keep_their_shape_and_their_size(tmp_path):
+    states = States(4, 1, (2, 2, 3), np.uint8, Stack(2), tmp_path / "replay")
+    stack = np.arange(12).reshape(1, 2, 2, 3)
+    states.put(1, stack[:, :1], np.array([False]))
+    states.put(2, stack, np.array([True]))
+    assert states.take(np.array([2])).tolist() == stack.tolist()
+    assert (tmp_path / "replay").stat().st_size == 4 * 6

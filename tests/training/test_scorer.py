@@ -100,4 +100,7 @@ def test_an_evaluation_waits_less_for_an_endless_episode_than_the_report():
 def test_one_copy_is_lent_only_where_one_was_asked_for(envs, is_lone):
     scorer = scorer_with(envs=envs)
     assert scorer.has_lone_copy == is_lone
-    assert scorer.copies(1) is scorer.copies(1)
+    lent = scorer.copies(1)
+    lent.reset([0])
+    scorer.select(highest, 0)
+    assert lent.step(np.ones((1, 1), int), np.ones(1, bool)).states[0, 0] == (6 if is_lone else 1)
