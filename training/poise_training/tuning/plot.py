@@ -1,19 +1,19 @@
 """A picture of a search: its scores in order, and against each setting."""
 
+import io
 import json
 import math
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from optuna.trial import FrozenTrial
 
-from poise.files import replacing
 from poise_training.run.report import BLUE, GREY, ORANGE
 from poise_training.tuning.space import Ranges
 
 
-def plot(trials: list[FrozenTrial], title: str, searched: Ranges, path: Path) -> None:
+def plot(trials: list[FrozenTrial], title: str, searched: Ranges) -> bytes:
+    """As a PNG."""
     rows = math.ceil((len(searched) + 1) / 4)
     figure = Figure((13, 2.9 * rows + 0.4), layout="constrained")
     figure.suptitle(title, fontweight="bold", parse_math=False)
@@ -42,5 +42,6 @@ def plot(trials: list[FrozenTrial], title: str, searched: Ranges, path: Path) ->
     in_order.legend(frameon=False)
     for axes in others[len(searched) :]:
         axes.set_visible(False)
-    with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=100)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=100)
+    return picture.getvalue()

@@ -19,14 +19,14 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from poise.errors import PoiseError
-from poise.files import merge, read_toml, replacing
+from poise.files import merge, read_toml
 from poise.machine import cpu_count
 from poise_training import presets
 from poise_training.api import simulator_for
 from poise_training.run.folder import name_for
 from poise_training.run.history import Progress
 from poise_training.settings import MACHINE, Settings, to_toml
-from poise_training.tuning import space, study, trial
+from poise_training.tuning import outputs, space, study, trial
 from poise_training.tuning.plot import plot
 
 _LEADERS, _CONFIRMING_SEEDS = 3, 3
@@ -67,14 +67,21 @@ def tune(
     simulator_for(None, base)  # a wrong environment is one error, and not one for each trial
     folder = out or Path("runs", f"tune-{name_for(base.env)}")
     folder.mkdir(parents=True, exist_ok=True)
-    return _Search(base, searched, storage, folder, jobs or cpu_count()).run(trials)
+    return _Search(base, searched, storage, folder, jobs or cpu_count(), config).run(trials)
 
 
 class _Search:
     def __init__(
-        self, base: Settings, searched: space.Ranges, storage: str | None, folder: Path, jobs: int
+        self,
+        base: Settings,
+        searched: space.Ranges,
+        storage: str | None,
+        folder: Path,
+        jobs: int,
+        config: Path | None,
     ) -> None:
         self.base, self.searched, self.folder, self.jobs = base, searched, folder, jobs
+        self.config = config
         # Only searches of the very same problem and ranges share trials.
         identity = json.dumps([base.model_dump(exclude=MACHINE), searched], sort_keys=True)
         self.name = f"{base.env}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
@@ -107,7 +114,8 @@ class _Search:
         return self._write(leaders[-place], best, scores[0], trials)
 
     def _search(self, count: int) -> None:
-        while not self.stop.is_set() and study.work(self.study, count, self._try):
+        worker = study.Worker(self.study, count, self._try)
+        while not self.stop.is_set() and worker.work():
             pass
 
     def _try(self, attempt: optuna.Trial) -> float:
@@ -172,10 +180,11 @@ class _Search:
         problem = {key: winner[key] for key in ("env", "env_args", "wrappers") if winner[key]}
         implied = presets.resolve(problem).model_dump()
         changed = {key: value for key, value in winner.items() if value != implied[key]}
-        path = self.folder / "settings.toml"
-        with replacing(path) as file:
-            file.write(to_toml(problem | changed).encode())
-        plot(trials, str(self.base.env), self.searched, self.folder / "search.png")
+        files = {
+            self.folder / "settings.toml": to_toml(problem | changed).encode(),
+            self.folder / "search.png": plot(trials, str(self.base.env), self.searched),
+        }
+        path, _ = outputs.write(self.study, files, self.config)
         states = Counter(t.state.name.lower().replace("fail", "failed") for t in trials)
         return Found(path, drawn, score, start, dict(states))
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,12 @@ from poise.errors import PoiseError
 from poise_training.api import train
 from poise_training.run.history import Progress
 
-_PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__, "matplotlib.figure"])  # once, not in each trial
+_PROCESSES: Any  # Windows lacks even the type of a fork server
+if "forkserver" in multiprocessing.get_all_start_methods():
+    _PROCESSES = multiprocessing.get_context("forkserver")
+    _PROCESSES.set_forkserver_preload([__name__, "matplotlib.figure"])  # once, not in each trial
+else:
+    _PROCESSES = multiprocessing.get_context("spawn")
 
 
 class TrialError(PoiseError):
@@ -37,7 +42,7 @@ def score(
             process.start()
         try:
             while not stop.is_set():
-                match ours.recv() if ours.poll(0.2) else None:
+                match _receive(ours):
                     case Progress() as progress:
                         watch(progress)
                     case str() as problem:
@@ -54,6 +59,14 @@ def score(
             process.terminate()  # so that it closes its environments
             process.join(5)
             process.kill()
+            process.join()  # Windows cannot delete files that are open
+
+
+def _receive(child: Connection) -> object:
+    try:
+        return child.recv() if child.poll(0.2) else None
+    except BrokenPipeError:  # how Windows tells of the end
+        raise EOFError from None
 
 
 def _stop(*_: object) -> None:
@@ -63,16 +76,17 @@ def _stop(*_: object) -> None:
 def _train(settings: dict[str, Any], place: str, parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, _stop)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end with the search, if that is killed
     sys.stdout = sys.stderr  # an environment may print
+    with suppress(Stopped, BrokenPipeError):  # the search has ended this trial, or was killed
+        parent.send(_score_or_problem(settings, place, parent))
+
+
+def _score_or_problem(settings: dict[str, Any], place: str, parent: Connection) -> float | str:
     try:
         result = train(out=place, preset="none", progress=False, callback=parent.send, **settings)
-    except Stopped:
-        return
     except Exception as error:
-        parent.send(str(error) or type(error).__name__)
-        return
+        return str(error) or type(error).__name__
     if result.goal_met and result.goal is not None:  # of two that meet the goal, the quicker wins
-        parent.send(result.goal + max(0.0, 1 - result.steps / settings["steps"]))
-    else:
-        parent.send(result.mean_return)
+        return result.goal + max(0.0, 1 - result.steps / int(settings["steps"]))
+    assert result.mean_return is not None  # only an interrupted run has none
+    return result.mean_return
