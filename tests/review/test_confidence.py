@@ -25,7 +25,7 @@ def compared(ours, theirs, cut_short=0):
 def test_the_margin_is_that_of_students_table(count, t):
     values = np.zeros(count)
     values[0] = 2 * count  # the standard error is then 2
-    assert margin(values) == pytest.approx(2 * t, rel=0.01)
+    assert margin(values) == pytest.approx(2 * t, rel=0.003)
 
 
 def test_an_interval_needs_two_values():

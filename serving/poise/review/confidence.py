@@ -15,6 +15,7 @@ def margin(values: Array) -> float:
         return math.inf
     # The Cornish-Fisher series, which is within 0.3% from five degrees of freedom on.
     t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    t += (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / (384 * freedom**3)
     return _FEW.get(freedom, t) * float(values.std(ddof=1)) / math.sqrt(len(values))
 
 
