@@ -7,7 +7,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from gymnasium import spaces
 from poise import Client, Policy
 from poise.policy.policy import BUNDLED
 from policies import put, untrained
-from servers import BIN, ROOT, STATE, Server, eventually, free_port, listens
+from servers import BIN, ROOT, STATE, Server, eventually, free_port, listens, peak_megabytes
 
 pytestmark = pytest.mark.long
 
@@ -33,10 +32,6 @@ def wrk(url, folder):
             process.send_signal(2)
         print(report := process.communicate()[0])
     assert "requests in" in report and "Non-2xx" not in report and "Socket errors" not in report
-
-
-def peak_megabytes(process):
-    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
 
 
 def test_100_swaps_under_load(tmp_path):

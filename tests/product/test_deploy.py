@@ -3,7 +3,9 @@
 import subprocess
 
 import pytest
+import yaml
 
+from poise.service.options import Options
 from servers import BIN, ROOT
 
 CHECKS = {
@@ -17,3 +19,12 @@ def test_it_fits_its_schema_and_names_its_policy(name):
     (program, *flags), path = CHECKS[name], ROOT / "deploy" / name
     subprocess.run([BIN / program, *flags, path], check=True)
     assert "POISE_POLICY" in path.read_text()
+
+
+@pytest.mark.parametrize("name", ["kubernetes.yaml", "kserve.yaml"])
+def test_a_pod_serves_on_while_proxies_learn_that_it_is_leaving(name):
+    spec = next(yaml.safe_load_all((ROOT / "deploy" / name).read_text()))["spec"]
+    pod = spec.get("predictor") or spec["template"]["spec"]
+    program, seconds = pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]
+    assert program == "sleep" and int(seconds) >= 5
+    assert pod["terminationGracePeriodSeconds"] > int(seconds) + Options().request_timeout

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from policies import untrained
+from networks import shaped
+from policies import put, untrained
 from servers import ROOT, Http, eventually, free_port, poise
 
 pytestmark = pytest.mark.image
@@ -42,6 +43,56 @@ def container(*arguments, inner_port=8000):
         docker("rm", "-f", service.id)
 
 
+def is_healthy(name):
+    _, *check = json.loads(docker("inspect", name))[0]["Config"]["Healthcheck"]["Test"]
+    return subprocess.run(["docker", "exec", name, *check]).returncode == 0
+
+
+def children(name):
+    """The master's, by their ids within the container."""
+    return docker("exec", name, "cat", "/proc/1/task/1/children").split()
+
+
+@pytest.mark.parametrize("flags", [["--port=9001"], ["--host=::", "--port=9001"]])
+def test_the_health_check_follows_the_flags(image, flags):
+    with container(image, "poise", "serve", *flags, inner_port=9001) as service:
+        assert is_healthy(service.id)
+        docker("exec", service.id, "sh", "-c", f"kill -STOP {' '.join(children(service.id))}")
+        assert not is_healthy(service.id)
+
+
+def test_500_policies_and_swaps_of_a_100_mb_one(image, tmp_path):
+    """With Docker's 64 MB of /dev/shm, and no other folder to write in."""
+    folder = tmp_path / "live"
+    small = shaped(folder / "p0.onnx", hidden=[256, 256])
+    for i in range(1, 499):
+        (folder / f"p{i}.onnx").write_bytes(small.file.content)
+    large = [shaped(tmp_path / f"{seed}.onnx", [5000, 5000], seed=seed) for seed in range(3)]
+    assert len(large[0].file.content) > 100e6 and 500 * len(small.file.content) > 64 << 20
+    put(folder / "large.onnx", large[0].file.content)
+
+    def serves(policy):
+        return service.metric("poise_policy_workers", policy="large", version=policy.version) == 2
+
+    with container("-v", f"{folder}:/policy:ro", "-e", "POISE_WORKERS=2", image) as service:
+        assert "65536" in docker("exec", service.id, "df", "-k", "/dev/shm")
+        assert all(service.post(path=f"/policies/p{i}/act").status == 200 for i in range(499))
+        for policy in [*large[1:], *large]:
+            started = time.perf_counter()
+            put(folder / "large.onnx", policy.file.content)
+            eventually(lambda: serves(policy), 60)
+            print(f"both workers swapped in {time.perf_counter() - started:.1f} s")
+        put(folder / "large.onnx", b"broken")
+        old = children(service.id)
+        docker("exec", service.id, "sh", "-c", f"kill -KILL {' '.join(old)}")
+        eventually(lambda: not set(old) & set(children(service.id)))
+        eventually(lambda: serves(large[2]), 60)
+        assert service.post(path="/policies/large/act").json["version"] == large[2].version
+        assert service.metric("poise_policy_workers") == 1000
+        assert service.metric("poise_actions_total") == 500
+        assert docker("exec", service.id, "ls", "-A", "/dev/shm") == ""
+
+
 def test_it_serves_cartpole_and_stops_at_once(image):
     with container("--cpus=1", "-e", "PORT=9000", image, inner_port=9000) as service:
         assert (
@@ -49,10 +100,7 @@ def test_it_serves_cartpole_and_stops_at_once(image):
         )
         assert service.metric("poise_policy_workers") == 1
         assert docker("exec", service.id, "id", "-u") != "0"
-        check = json.loads(docker("inspect", service.id))[0]["Config"]["Healthcheck"]["Test"][-1]
-        docker("exec", service.id, "sh", "-c", check)
-        with pytest.raises(subprocess.CalledProcessError):
-            docker("exec", "-e", "PORT=9001", service.id, "sh", "-c", check)
+        assert is_healthy(service.id)
         with service.connect(b"POST /act"):
             started = time.perf_counter()
             docker("stop", service.id)

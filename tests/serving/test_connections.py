@@ -6,8 +6,9 @@ import time
 
 import psutil
 import pytest
+from websockets.sync.client import connect
 
-from servers import Server, eventually, raw_post, read_answer
+from servers import Server, eventually, raw_handshake, raw_post, read_answer
 
 
 @pytest.fixture(params=[0, 1], ids=["alone", "in company"])
@@ -102,3 +103,48 @@ def test_workers_end_with_a_killed_master():
     server.process.send_signal(signal.SIGKILL)
     server.process.wait()
     eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_repeated_header_lines_are_one_list(front):
+    def status(*lines):
+        return read_answer(front.connect(raw_post(extra=b"\r\n".join([*lines, b""])))).status
+
+    assert status(b"Content-Encoding: gzip", b"Content-Encoding: identity") == 415
+    assert status(b"Content-Encoding: Identity", b"Content-Encoding: IDENTITY") == 200
+    assert status(b"Host: y") == 400
+
+
+@pytest.mark.parametrize(("version", "first"), [(b"1.0", b"200"), (b"1.1", b"100")])
+def test_only_http_1_1_is_told_to_continue(front, version, first):
+    request = raw_post(extra=b"Expect: 100-Continue\r\n").replace(b"1.1", version)
+    assert front.connect(request).recv(12).split()[1] == first
+
+
+def test_head_has_the_length_and_no_body(front):
+    replies = front.connect(b"HEAD /policy HTTP/1.0\r\n\r\n").makefile("rb").read()
+    assert replies.endswith(b"length: %d\r\n\r\n" % len(front.get("/policy").body))
+
+
+def test_requests_that_share_a_run_get_what_they_would_alone(front):
+    bodies = [b"[0,0,0.%d,0]" % i for i in range(1, 9)] + [b"[1]"]
+    bodies += [b'{"state":[0,0,1,0],"action_mask":[%d,%d]}' % (i, 1 - i) for i in (0, 1)]
+    for company in (bodies, [*bodies, b"[3e38,3e38,3e38,3e38]"]):
+        connections = [front.connect(raw_post()) for _ in company]
+        assert all(read_answer(connection).status == 200 for connection in connections)
+        front.workers[0].suspend()  # so that all arrive in one turn
+        for connection, body in zip(connections, company, strict=True):
+            connection.sendall(raw_post(body))
+        front.workers[0].resume()
+        replies = [read_answer(connection).body for connection in connections]
+        assert replies == [front.post(body).body for body in company]
+
+
+def test_a_stream_is_pinged_and_kept_only_while_it_answers():
+    with Server(keep_alive=1) as server:
+        deaf = server.connect(raw_handshake())
+        with connect(f"ws://127.0.0.1:{server.port}/stream", proxy=None) as stream:
+            assert b"\x89\x00" in deaf.makefile("rb").read()
+            time.sleep(0.6)
+            stream.send(["[0,0,", "0,0]"])
+            assert "action" in stream.recv()
+            assert stream.ping().wait(5)

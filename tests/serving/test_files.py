@@ -1,11 +1,16 @@
 """Policy files: ours, broken ones, and other tools'."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
+from onnxruntime.quantization import quantize_dynamic
 
-from poise import Policy
+from networks import by_state_number, shaped
+from poise import Policy, create_app
 from poise.errors import PolicyError, RequestError
+from poise.policy.resealing import reseal
+from poise.service.policies.served import Served
 from policies import WEIGHTS, foreign, untrained
 from servers import STATE, poise
 
@@ -94,3 +99,47 @@ def test_an_output_can_be_chosen(tmp_path):
     assert Policy.load(path, "q").act(STATE) == Policy.load(path, "action").act(STATE)
     with pytest.raises(RequestError, match="takes no mask"):
         Policy.load(path, "action").act(STATE, [True])
+
+
+def test_a_wrong_output_is_refused_even_where_there_is_only_one(tmp_path):
+    with pytest.raises(PolicyError, match=r"no output 'action'.*'q'"):
+        Policy.load(foreign(tmp_path / "p.onnx"), "action")
+
+
+def test_a_state_that_is_one_whole_number(tmp_path):
+    by_state_number(tmp_path / "lake.onnx", [3, 1, 2])
+    app = create_app(tmp_path).test_client()
+    assert [app.post("/act", json=state).json["action"] for state in range(3)] == [3, 1, 2]
+    assert app.post("/act", json={"states": [2, 0]}).json["actions"] == [2, 3]
+    assert app.post("/act", json=3).json["code"] == "bad_state"
+
+
+def tag(path):
+    model = onnx.load(path)
+    model.metadata_props.add(key="team", value="blue")
+    onnx.save(model, path)
+
+
+@pytest.mark.parametrize("change", [tag, lambda path: quantize_dynamic(path, path)])
+def test_a_policy_changed_on_purpose_is_served_once_sealed(tmp_path, change):
+    path = tmp_path / "p.onnx"
+    before = shaped(path, [32], masked=True)
+    change(path)
+    with pytest.raises(PolicyError, match="poise seal"):
+        Policy.load(path)
+    reseal(path, path)
+    after = Policy.load(path)
+    onnx.checker.check_model(path)
+    assert after.metadata == before.metadata and after.version != before.version
+    assert after.act(STATE, [1, 1]) == before.act(STATE, [1, 1])
+    # Quantised, one caller's state would change another's Q-values.
+    assert Served("p", after).shares_runs == (change is tag)
+
+
+def test_a_torn_file_cannot_be_sealed(tmp_path):
+    path = tmp_path / "p.onnx"
+    whole = shaped(path).file.content
+    for torn in [*(whole[:end] for end in range(len(whole))), whole[:40] + whole[50:]]:
+        path.write_bytes(torn)
+        with pytest.raises(PolicyError, match="cannot seal"):
+            reseal(path, path)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from poise.episodes import play
 
-from poise import Policy
+from poise import Client, Policy
 from poise.environments import Recipe
 from poise.policy.policy import BUNDLED
 from poise.review.diff import Diff
-from poise.service.monitoring import decision_log
+from poise.service.monitoring import decision_log, tally
 from poise.service.monitoring.decision_log import DecisionLog
 from poise.service.monitoring.familiarity import Familiarity
 from poise.service.monitoring.journal import Journal
@@ -130,3 +130,50 @@ def test_diff_finds_the_changes_that_matter_most(tmp_path):
     figures = json.loads(poise("diff", tmp_path, tmp_path / "other.onnx", "--json").stdout)
     assert 0 < figures["share"] == np.not_equal(old.actions, new.actions).mean()
     assert [entry["gain"] for entry in figures["largest"]] == sorted(gains, reverse=True)[:10]
+
+
+def lines_of(file):
+    return [json.loads(line) for line in file.read_text().splitlines()]
+
+
+def test_made_up_states_are_marked_and_push_no_real_one_out(tmp_path):
+    with Server(decision_log=tmp_path, decision_log_bytes=200_000) as server:
+        server.post(x_request_id="poise-page")
+        for scheme in ("http", "ws"):
+            Client(server.url.replace("http", scheme), made_up=True).act(STATE)
+        for _ in range(10):
+            server.post({"states": STATES.tolist()}, poise_made_up="true")
+        assert server.metric("poise_actions_total") == 1
+        assert server.metric("poise_made_up_total") == 3002
+    assert [line["request_id"] for line in lines_of(tmp_path / "decisions.jsonl")] == ["poise-page"]
+    assert {line["made_up"] for line in lines_of(tmp_path / "made-up.jsonl")} == {True}
+    assert sum(file.stat().st_size for file in tmp_path.glob("made-up*")) <= 20_000
+    assert Diff(POLICY, 1).read(tmp_path).figures()["decisions"] == 1
+
+
+def test_a_reply_and_its_line_have_one_id(tmp_path):
+    tensor = {"name": "state", "datatype": "FP32", "shape": [1, 4], "data": STATE}
+    path = "/v2/models/cartpole/infer"
+    with Server(decision_log=tmp_path) as server:
+        client = Client(server.url.replace("http", "ws"))
+        ids = [client.ask(STATE)["request_id"] for _ in range(2)]
+        server.post({"inputs": [tensor], "id": "v2-1"}, path)
+        server.post({"inputs": [tensor], "id": "v2-2"}, path, x_request_id="proxy's")
+        assert server.post({"inputs": [tensor], "outputs": [{"name": "x"}]}, path).status == 400
+    lines = lines_of(tmp_path / "decisions.jsonl")
+    assert [line["request_id"] for line in lines] == [*ids, "v2-1", "proxy's"]
+    assert ids[0] != ids[1] and lines[-1]["v2_id"] == "v2-2"
+
+
+def test_a_tally_reuses_its_room_and_outlasts_the_lack_of_it(monkeypatch):
+    monkeypatch.setattr(tally, "TALLY_BYTES", 4096)
+    counts = tally.Tally()
+    counts.open()
+    for i in range(1000):
+        counts.drop(lambda key: True)
+        counts.row(("actions", f"{i:04}"), 4)[3] += 1
+    assert [(key, list(row)) for key, row, _ in counts.entries()] == [
+        (("actions", "0999"), [0, 0, 0, 1])
+    ]
+    counts.row(("too large",), 1000)[999] += 1
+    assert len([*counts.entries()]) == 1

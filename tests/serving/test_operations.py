@@ -54,6 +54,9 @@ def test_origins(guarded, server):
     preflight = guarded.request("OPTIONS", "/act", origin=ORIGIN)
     assert (preflight.status, shared(preflight)) == (204, ORIGIN)
     assert "authorization" in preflight.headers["access-control-allow-headers"]
+    asking = {"origin": ORIGIN, "access_control_request_headers": "traceparent,x-team"}
+    allowed = guarded.request("OPTIONS", "/act", **asking).headers["access-control-allow-headers"]
+    assert "traceparent" in allowed and "x-team" in allowed
     assert shared(guarded.post(origin="https://else.example", **BEARER)) is None
     assert shared(server.post(origin=ORIGIN)) is None
 

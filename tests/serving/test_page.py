@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from networks import shaped
+from poise.environments import describe
 from poise.policy.policy import BUNDLED
 from policies import put, untrained
 from servers import Server, environment
@@ -105,3 +107,19 @@ def test_it_asks_for_the_key_follows_a_swap_and_notices_the_end(page, tmp_path):
         expect(page.locator("#about")).to_contain_text(untrained(path).version)
         assert not page.problems
     expect(page.locator("#status")).to_contain_text("not answering")
+
+
+def test_a_state_with_its_own_mask_is_asked_once_and_as_made_up(page, tmp_path):
+    space = gym.spaces.Dict(
+        {"action_mask": gym.spaces.MultiBinary(2), "x": gym.spaces.Box(0, 1, (2,))}
+    )
+    shaped(tmp_path / "policy.onnx", state_space=describe(space), masked=True)
+    with Server(tmp_path) as server:
+        page.goto(server.url)
+        for forbidden in (0, 1):
+            for action in (1 - forbidden, forbidden):
+                page.locator("#fields input").nth(action).fill(str(int(action != forbidden)))
+            expect(page.locator("#answer")).to_have_text(f"Action {1 - forbidden}")
+            expect(page.locator("#bars .forbidden")).to_have_text(str(forbidden))
+        assert page.locator("#mask input").count() == 0
+        assert server.metric("poise_actions_total") == 0 < server.metric("poise_made_up_total")

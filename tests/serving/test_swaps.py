@@ -1,14 +1,21 @@
 """The service follows its files."""
 
+import errno
 import json
+import logging
+import os
 
 import pytest
 from gymnasium import spaces
 
-from poise import Policy
-from poise.service.policies import registry
+from networks import endless, greedy, shaped, zip_map
+from poise import Policy, create_app
+from poise.errors import PolicyError
+from poise.policy.model_file import ModelFile
+from poise.service.policies import registry, taster
 from poise.service.policies.registry import Registry
 from poise.service.policies.shelf import Shelf
+from poise.service.policies.source import Source
 from policies import foreign, put, untrained
 from servers import Server, eventually
 
@@ -131,3 +138,109 @@ def test_a_worker_that_missed_a_good_file_learns_of_it(tmp_path, path, versions,
     put(path, b"broken")
     settle(slow)
     assert served(slow) == served(quick) == {"policy": versions[1].version}
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (zip_map, "is no array"),
+        (endless, "gave no answer"),
+        (greedy, "cannot take this state"),
+        (os.mkfifo, "not a plain file"),
+        (lambda path: path.symlink_to(path.name), "symbolic links"),
+        (lambda path: shaped(path, seen={"low": [0]}), "cannot be used"),
+        (lambda path: shaped(path, env={"wrappers": [3]}), "cannot be used"),
+    ],
+)
+def test_an_odd_file_is_refused_alone(path, versions, settle, monkeypatch, caplog, make, words):
+    monkeypatch.setattr(taster, "SECONDS", 1 if make is endless else 10)
+    monkeypatch.setattr(logging.getLogger("poise"), "propagate", True)
+    following = Registry(path.parent, None)
+    make(path.with_name("odd.onnx"))
+    put(path, versions[1].file.content)
+    assert settle(following) == ["odd"]
+    (reason,) = (record.reason for record in caplog.records if hasattr(record, "reason"))
+    assert words in reason and "\n" not in reason
+    for each in (following, Registry(path.parent, None)):
+        assert (served(each), each.refused) == ({"policy": versions[1].version}, {"odd"})
+
+
+def test_a_name_that_is_not_text_harms_no_listing(path, versions):
+    put(path.with_name(os.fsdecode(b"caf\xe9.onnx")), versions[1].file.content)
+    app = create_app(path.parent).test_client()
+    assert {app.get(each).status_code for each in ("/policies", "/metrics", "/openapi.json")} == {
+        200
+    }
+
+
+def test_a_swap_that_could_not_be_undone_is_not_taken(path, versions, settle):
+    masked = untrained(path, masked=True)
+    following = Registry(path, None)
+    put(path, versions[0].file.content)
+    assert settle(following) == ["policy"]
+    put(path, masked.file.content)
+    assert (settle(following), served(following)) == ([], {"policy": masked.version})
+
+
+@pytest.mark.parametrize("second", ["another", "policy"])
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_restart_does_not_move_act(path, versions, settle, monkeypatch, second, writable):
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    if not writable:
+        monkeypatch.setattr(Source, "name_default", refuse)
+    path.rename(path.with_name("first.onnx"))
+    following = Registry(path.parent, None)
+    put(path.with_name(f"{second}.onnx"), versions[1].file.content)
+    settle(following)
+    assert following.default == Registry(path.parent, None).default
+    assert (following.default == "first") == writable
+
+
+def test_a_start_needs_the_policy_at_act(path, versions):
+    put(path.with_name("other.onnx"), versions[1].file.content)
+    path.write_bytes(b"broken")
+    with pytest.raises(PolicyError, match=r"cannot load the policy .*policy\.onnx"):
+        Registry(path.parent, None)
+    path.with_name(".default").write_text("other\r\n", "utf-16")
+    assert Registry(path.parent, None).default == "other"
+    path.with_name(".default").write_text("gone")
+    with pytest.raises(PolicyError, match="names gone, which is missing"):
+        Registry(path.parent, None)
+
+
+def test_the_shelf_holds_only_the_latest_files():
+    with os.fdopen(os.memfd_create("test"), "r+b") as file:
+        shelf = Shelf(file)
+        for i in range(20):
+            shelf.put(f"p{i % 2}", ModelFile(bytes([i]) * 10**6, {}))
+        assert [shelf.get(name).content[-1] for name in ("p0", "p1")] == [18, 19]
+        assert os.fstat(file.fileno()).st_blocks * 512 < 3e6
+
+
+def test_a_retired_policy_leaves_the_metrics(path, versions):
+    put(other := path.with_name("other.onnx"), versions[1].file.content)
+    with Server(path.parent, workers=2) as server:
+        server.post([9, 0, 0, 0], "/policies/other/act")
+        assert server.metric("poise_unfamiliar_total", policy="other") == 1
+        other.unlink()
+        eventually(lambda: b'"other"' not in server.get("/metrics").body)
+
+
+def test_plain_gunicorns_metrics_are_right_after_a_worker_is_replaced(tmp_path, path, versions):
+    with Server(path, flask=True, workers=2, metrics_in=tmp_path) as server:
+        eventually(lambda: server.metric("poise_policy_workers") == 2)
+        server.post()
+        put(path, b"broken")
+        eventually(lambda: server.metric("poise_policy_load_failures_total") == 2)
+        old = server.workers
+        for worker in old:
+            worker.suspend()  # so that they die thinking it stale
+        put(path, versions[1].file.content)
+        for worker in old:
+            worker.kill()
+        eventually(lambda: not set(old) & set(server.workers))
+        eventually(lambda: server.metric("poise_policy_workers", version=versions[1].version) == 2)
+        assert server.metric("poise_policy_workers") == 2
+        assert (server.metric("poise_policy_stale"), server.metric("poise_actions_total")) == (0, 1)

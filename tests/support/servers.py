@@ -8,11 +8,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
+from websockets.frames import Frame, Opcode
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
@@ -153,6 +155,33 @@ def read_answer(connection):
     reply = http.client.HTTPResponse(connection)
     reply.begin()
     return Answer(reply.status, reply.headers, reply.read())
+
+
+def raw_get(path):
+    return b"GET %b HTTP/1.1\r\nHost: x\r\n\r\n" % path
+
+
+def raw_handshake(path=b"/stream"):
+    upgrade = b"Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+    return raw_get(path)[:-2] + upgrade + b"Sec-WebSocket-Key: %b==\r\n\r\n" % (b"A" * 22)
+
+
+def raw_message(body=b"[0,0,0,0]", opcode=Opcode.TEXT, fin=True):
+    return Frame(opcode, body, fin).serialize(mask=True)
+
+
+def pour(connection, data, seconds):
+    """Send the data again and again, never reading, until the service takes no more."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+    connection.settimeout(0.3)
+    deadline = time.monotonic() + seconds
+    with suppress(OSError):
+        while time.monotonic() < deadline:
+            connection.sendall(data)
+
+
+def peak_megabytes(process):
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
 
 
 def raw_post(body=b"[0,0,0,0]", extra=b"", path=b"/act"):

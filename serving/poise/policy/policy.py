@@ -74,7 +74,7 @@ class Policy:
             width = len(self.metadata.actions)
             no_values = np.empty((0, width), np.float32) if width else None
             return Decisions(states, masks, np.empty(0, np.int64), no_values)
-        q_values = self._run(states)
+        q_values = self.run(states)
         if q_values.ndim == 1:
             return Decisions(states, masks, q_values.astype(np.int64), None)
         finite = np.isfinite(q_values)
@@ -93,7 +93,8 @@ class Policy:
         anything = np.ones((1, len(self.metadata.actions)), bool)
         return states, anything if self.masks.are_needed else None
 
-    def _run(self, states: Array) -> Array:
+    def run(self, states: Array) -> Array:
+        """The network's own output for encoded states, with no mask and no check."""
         if len(states) <= self._rows_per_run:
             return self._network(states)
         starts = range(0, len(states), self._rows_per_run)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from poise.errors import RequestError
 from poise.service.access import preflight
 from poise.service.core import Service
-from poise.service.messages import Reply, Request, TooSlowForLoop, error_reply
+from poise.service.messages import Reply, Request, error_reply
+from poise.service.questions import Question
 
 log = logging.getLogger("poise")
 
@@ -18,31 +19,64 @@ class Route:
     name: str  # its label in metrics and logs
     method: str
     rules: tuple[str, ...]
-    handler: Callable[[Service, Request], Reply]
-    quick: bool = False  # an event loop may call it: it never blocks, or raises `TooSlowForLoop`
+    handler: Callable[[Service, Request], Reply | Question]
+    quick: bool = False  # the handler never blocks, so an event loop may call it
     public: bool = False  # it needs no key
     probe: bool = False  # it is answered before requests that wait
 
 
-def answer(service: Service, route: Route, request: Request) -> Reply:
-    started = time.perf_counter()
-    request.id = service.accounts.identify(request.headers)
-    try:
-        reply = _handle(service, route, request)
-    except RequestError as error:
-        reply = error_reply(error)
-    except TooSlowForLoop:
-        raise
-    except Exception:
-        log.exception("a request failed", extra={"route": route.name})
-        reply = error_reply(RequestError("the service failed; see its log", "internal"))
+class Exchange:
+    """It has two steps, so that between them several requests can share one run of a network."""
 
-    if request.id:
-        reply.headers += (("x-request-id", request.id),)
-    if service.access.is_shared:
-        reply.headers += service.access.sharing(request.headers)
-    service.accounts.answered(route.name, request, reply.status, time.perf_counter() - started)
-    return reply
+    __slots__ = ("_request", "_route", "_service", "_started", "outcome")
+
+    def __init__(self, service: Service, route: Route, request: Request) -> None:
+        self._started = time.perf_counter()
+        self._service = service
+        self._route = route
+        self._request = request
+        request.id = service.accounts.identify(request.headers)
+        try:
+            self.outcome = self._handle()
+        except Exception as error:
+            self.outcome = self._failure(error)
+
+    def finish(self) -> Reply:
+        service = self._service
+        request = self._request
+        try:
+            reply = self.outcome if isinstance(self.outcome, Reply) else self._settle(self.outcome)
+        except Exception as error:
+            reply = self._failure(error)
+        if request.id:
+            reply.headers += (("x-request-id", request.id),)
+        if service.access.is_shared:
+            reply.headers += service.access.sharing(request.headers)
+        seconds = time.perf_counter() - self._started
+        service.accounts.answered(self._route.name, request, reply.status, seconds)
+        return reply
+
+    def _handle(self) -> Reply | Question:
+        if self._request.method == "OPTIONS":
+            return preflight(self._request.headers)
+        if not self._route.public:
+            self._service.access.check_key(self._request.headers)
+        return self._route.handler(self._service, self._request)
+
+    def _settle(self, question: Question) -> Reply:
+        made = question.decide()
+        unfamiliar = self._service.accounts.decided(self._request, question, made)
+        return question.word(self._request, question.served, made, unfamiliar)
+
+    def _failure(self, error: Exception) -> Reply:
+        if isinstance(error, RequestError):
+            return error_reply(error)
+        log.exception("a request failed", extra={"route": self._route.name})
+        return error_reply(RequestError("the service failed; see its log", "internal"))
+
+
+def answer(service: Service, route: Route, request: Request) -> Reply:
+    return Exchange(service, route, request).finish()
 
 
 def refusal(error: RequestError, public: bool = True) -> Route:
@@ -54,11 +88,3 @@ def refusal(error: RequestError, public: bool = True) -> Route:
         raise RequestError(message, code)
 
     return Route("other", "GET", (), refuse, quick=True, public=public)
-
-
-def _handle(service: Service, route: Route, request: Request) -> Reply:
-    if request.method == "OPTIONS":
-        return preflight(request.headers)
-    if not route.public:
-        service.access.check_key(request.headers)
-    return route.handler(service, request)

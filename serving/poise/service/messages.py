@@ -41,7 +41,7 @@ class Request:
     headers: Fields
     body: Body
     args: dict[str, str]  # from the path: a policy's name and version
-    on_loop: bool = False  # it is being answered on an event loop, where others wait meanwhile
+    is_message: bool = False  # on the stream, whose replies have no headers
     id: str | None = None
 
 
@@ -51,10 +51,6 @@ class Reply:
     status: int = 200
     content_type: str = "application/json"
     headers: Headers = ()
-
-
-class TooSlowForLoop(Exception):
-    """Raised by a handler before it has any effect, to be called again in a thread."""
 
 
 def json_reply(value: Any) -> Reply:

@@ -4,29 +4,18 @@ from contextlib import suppress
 from typing import Any
 
 from poise.errors import RequestError, did_you_mean
+from poise.policy import Decisions
 from poise.policy.spaces import Array, Json, Space, shown
-from poise.service.api.deciding import decide
 from poise.service.core import Service
 from poise.service.messages import Reply, Request, json_reply
 from poise.service.policies.served import Served
+from poise.service.questions import Question
 
 _ONE = frozenset({"state", "action_mask"})
 _BATCH = frozenset({"states", "action_masks"})
 
 
-def act(service: Service, request: Request) -> Reply:
-    return json_reply(_act(service, request))
-
-
-def act_on_stream(service: Service, request: Request) -> Reply:
-    """A message has no headers, so its id goes in the body."""
-    reply = _act(service, request)
-    if request.id:
-        reply["request_id"] = request.id
-    return json_reply(reply)
-
-
-def _act(service: Service, request: Request) -> Json:
+def act(service: Service, request: Request) -> Question:
     served = service.registry.find(request.args)
     try:
         body = service.limits.read_json(served, request.body, request)
@@ -37,13 +26,13 @@ def _act(service: Service, request: Request) -> Json:
     if type(body) is not dict:
         body = {"state": body}
     if "state" in body and _ONE.issuperset(body):
-        return _act_once(service, served, request, body["state"], body.get("action_mask"))
+        return _ask_once(served, body["state"], body.get("action_mask"))
     if "states" in body and _BATCH.issuperset(body):
-        return _act_on_batch(service, served, request, body["states"], body.get("action_masks"))
+        return _ask_of_batch(service, served, body["states"], body.get("action_masks"))
     raise _with_example(_wrong_keys(body), served)
 
 
-def _act_once(service: Service, served: Served, request: Request, state: Any, mask: Any) -> Json:
+def _ask_once(served: Served, state: Any, mask: Any) -> Question:
     policy = served.policy
     try:
         inputs = policy.space.encode(state)
@@ -52,17 +41,10 @@ def _act_once(service: Service, served: Served, request: Request, state: Any, ma
             raise _hinting(error, 'for a batch, use the key "states"') from None
         raise
     masks = None if mask is None else policy.masks.read(mask)
-    made, unfamiliar = decide(service, served, request, inputs, masks, (state,))
-    q_values = None if made.q_values is None else made.q_values[0]
-    reply: Json = {"action": made.actions.item(), "q_values": q_values, "version": policy.version}
-    if unfamiliar:
-        reply["unfamiliar"] = unfamiliar
-    return reply
+    return Question(served, inputs, masks, _word_one, (state,))
 
 
-def _act_on_batch(
-    service: Service, served: Served, request: Request, states: Any, masks: Any
-) -> Json:
+def _ask_of_batch(service: Service, served: Served, states: Any, masks: Any) -> Question:
     policy = served.policy
     try:
         _check_list(service, served, states, "states", "bad_state")
@@ -75,11 +57,27 @@ def _act_on_batch(
     if masks is not None:
         _check_list(service, served, masks, "action_masks", "bad_mask")
         allowed = policy.masks.read_batch(masks)
-    made, unfamiliar = decide(service, served, request, inputs, allowed, states)
-    reply: Json = {"actions": made.actions, "q_values": made.q_values, "version": policy.version}
+    return Question(served, inputs, allowed, _word_batch, states)
+
+
+def _word_one(request: Request, served: Served, made: Decisions, unfamiliar: list[str]) -> Reply:
+    q_values = None if made.q_values is None else made.q_values[0]
+    return _reply(
+        {"action": made.actions.item(), "q_values": q_values}, request, served, unfamiliar
+    )
+
+
+def _word_batch(request: Request, served: Served, made: Decisions, unfamiliar: list[str]) -> Reply:
+    return _reply({"actions": made.actions, "q_values": made.q_values}, request, served, unfamiliar)
+
+
+def _reply(fields: Json, request: Request, served: Served, unfamiliar: list[str]) -> Reply:
+    fields["version"] = served.policy.version
     if unfamiliar:
-        reply["unfamiliar"] = unfamiliar
-    return reply
+        fields["unfamiliar"] = unfamiliar
+    if request.id and request.is_message:
+        fields["request_id"] = request.id
+    return json_reply(fields)
 
 
 def _check_list(service: Service, served: Served, items: Any, key: str, code: str) -> None:

@@ -1,6 +1,7 @@
 """The Open Inference Protocol (KServe V2), with Triton's extension for binary tensors."""
 
 import math
+from functools import partial
 from importlib import metadata
 from itertools import chain
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from poise.errors import RequestError
+from poise.policy import Decisions
 from poise.policy.spaces import Array, Json, shown
-from poise.service.api.deciding import decide
 from poise.service.core import Service
 from poise.service.messages import (
     LONGEST_ID,
@@ -20,6 +21,7 @@ from poise.service.messages import (
     json_reply,
 )
 from poise.service.policies.served import Served
+from poise.service.questions import Question
 
 DATATYPES = {
     "BOOL": np.dtype("?"),
@@ -59,7 +61,7 @@ def model_ready(service: Service, request: Request) -> Reply:
     return json_reply({"name": service.registry.find(request.args).name, "ready": True})
 
 
-def infer(service: Service, request: Request) -> Reply:
+def infer(service: Service, request: Request) -> Question:
     served = service.registry.find(request.args)
     policy = served.policy
     length = _json_length(request)
@@ -70,11 +72,21 @@ def infer(service: Service, request: Request) -> Reply:
     masks = policy.masks.accept(inputs["action_mask"]) if "action_mask" in inputs else None
     wanted = _wanted_outputs(body, served)
     given = _field(body, "id", str, "")
+    word = partial(_word, given, wanted)
+    return Question(served, states, masks, word, notes=_adopt_id(request, given))
 
-    notes = _adopt_id(request, given)
-    made, unfamiliar = decide(service, served, request, states, masks, notes=notes)
+
+def _word(
+    given: str,
+    wanted: dict[str, bool],
+    request: Request,
+    served: Served,
+    made: Decisions,
+    unfamiliar: list[str],
+) -> Reply:
     outputs, blobs = _write_outputs(wanted, {"action": made.actions, "q_values": made.q_values})
-    answer: Json = {"model_name": served.name, "model_version": policy.version, "outputs": outputs}
+    version = served.policy.version
+    answer: Json = {"model_name": served.name, "model_version": version, "outputs": outputs}
     if given:
         answer["id"] = given
     if unfamiliar:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from poise.errors import RequestError
 from poise.service.answering import Route
 from poise.service.api import inference, openapi
-from poise.service.api.act import act, act_on_stream
+from poise.service.api.act import act
 from poise.service.core import Service
 from poise.service.messages import Reply, Request, json_reply
 from poise.service.monitoring.exposition import Exposition
@@ -81,7 +81,7 @@ def _model(tail: str = "") -> tuple[str, ...]:
 
 _PROBE = {"quick": True, "public": True, "probe": True}
 ACT = Route("act", "POST", ("/act", "/policies/<policy>/act"), act, quick=True)
-STREAM = Route("stream", "GET", ("/stream", "/policies/<policy>/stream"), act_on_stream, quick=True)
+STREAM = Route("stream", "GET", ("/stream", "/policies/<policy>/stream"), act, quick=True)
 ROUTES = (
     ACT,
     Route("policy", "GET", ("/policy", "/policies/<policy>"), describe),

@@ -3,19 +3,16 @@
 import itertools
 import logging
 import secrets
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from poise.policy import Decisions
-from poise.policy.spaces import Json
 from poise.service.messages import MADE_UP_HEADER, Fields, Request, is_usable_id
 from poise.service.monitoring.decision_log import DecisionLog
 from poise.service.monitoring.journal import Journal
 from poise.service.monitoring.metrics import Metrics
 from poise.service.monitoring.tally import Tally
 from poise.service.options import Options
-from poise.service.policies.served import Served
+from poise.service.questions import Question
 
 log = logging.getLogger("poise")
 
@@ -54,30 +51,25 @@ class Accounts:
             about = {"route": route, "status": status, "seconds": round(seconds, 6)}
             log.info("answered", extra=about | request.args | {"request_id": request.id})
 
-    def decided(
-        self,
-        served: Served,
-        request: Request,
-        made: Decisions,
-        states: Sequence[Any] | None,
-        notes: Json | None = None,
-    ) -> list[str]:
-        """Gives the features that were unfamiliar. `notes` are more fields for the log's lines."""
+    def decided(self, request: Request, question: Question, made: Decisions) -> list[str]:
+        """Gives the features that were unfamiliar."""
+        served = question.served
         unfamiliar = served.familiarity.check(made.states)
         is_made_up = _is_made_up(request)
         if self._logs:
-            about = {"request_id": request.id, **(notes or {})}
+            about = {"request_id": request.id, **(question.notes or {})}
             if is_made_up:
                 about["made_up"] = True
-            self._logs[is_made_up].add(about, served, made, states)
+            self._logs[is_made_up].add(about, served, made, question.written)
         if is_made_up:
             self.metrics.count_made_up(served.name, len(made.actions))
         else:
             served.familiarity.remember(made.states)
             self.metrics.count_actions(served.name, made.actions)
-            self.metrics.count_unfamiliar(served.name, unfamiliar)
         if not unfamiliar:
             return []
+        if not is_made_up:
+            self.metrics.count_unfamiliar(served.name, unfamiliar)
         return [served.policy.metadata.features[column] for column in unfamiliar]
 
     def _open_logs(self, folder: Path, most_bytes: int) -> dict[bool, DecisionLog]:

@@ -1,15 +1,18 @@
 """One version of a policy, under its name, with all that the routes need of it."""
 
 import time
+import timeit
 
+import numpy as np
 import orjson
 
-from poise.errors import PolicyError
+from poise.errors import PolicyError, RequestError
 from poise.policy import Policy
 from poise.policy.spaces import Json
 from poise.service.monitoring.familiarity import Familiarity
 
 _SECONDS_PER_NUMBER = 1e-7  # to write it in a reply and in the log
+_MOSTLY_OVERHEAD_SECONDS = 2e-4
 
 
 class Served:
@@ -22,6 +25,7 @@ class Served:
         self.description = _describe(name, policy)
         self.example = _example_body(policy)
         self.seconds_per_state = _time_one_state(policy)
+        self.shares_runs = _answers_alike_in_company(policy)
 
     def check_may_follow(self, old: "Served") -> None:
         """Requests must go on working, and mean the same. It holds both ways, for a rollback."""
@@ -52,12 +56,37 @@ def _example_body(policy: Policy) -> bytes:
     return orjson.dumps(body)
 
 
+def _answers_alike_in_company(policy: Policy) -> bool:
+    """To the last bit. A quantised network does not: it scales by the batch's largest number."""
+    if policy.metadata.format is None:
+        return False
+    example, mask = policy.example()
+    low, high = np.clip(policy.space.bounds, -100, 100)
+    states = np.rint([0.6 * low + 0.4 * high, high]).astype(example.dtype)
+    if policy.masks.columns is not None:
+        states[:, policy.masks.columns] = 1
+    states = np.concatenate([example, states.reshape(2, *example.shape[1:])])
+    try:
+        together = policy.decide(states, None if mask is None else mask.repeat(len(states), 0))
+        alone = [policy.decide(state[None], mask).q_values for state in states]
+    except RequestError:
+        return False
+    return np.array_equal(np.array(alone)[:, 0], np.array(together.q_values))
+
+
 def _time_one_state(policy: Policy) -> float:
-    """A batch takes at most this for each of its states."""
-    example = policy.example()
-    times = []
-    for _ in range(3):
-        started = time.thread_time()
-        policy.decide(*example)
-        times.append(time.thread_time() - started)
-    return min(times) + _SECONDS_PER_NUMBER * (policy.space.size + len(policy.metadata.actions))
+    """A large batch takes at most this for each of its states."""
+    seconds = _time_batch(policy, 1)
+    if seconds < _MOSTLY_OVERHEAD_SECONDS:
+        seconds = _time_batch(policy, 8) / 8
+    return seconds + _SECONDS_PER_NUMBER * (policy.space.size + len(policy.metadata.actions))
+
+
+def _time_batch(policy: Policy, size: int) -> float:
+    example, mask = policy.example()
+    states = example.repeat(size, 0)
+    masks = None if mask is None else mask.repeat(size, 0)
+    runs = timeit.repeat(
+        lambda: policy.decide(states, masks), timer=time.thread_time, repeat=2, number=1
+    )
+    return min(runs)

@@ -12,32 +12,25 @@ _ROOM_LEFT = 0.9  # of the most, after clients were dropped to make room
 class Client(Protocol):
     waited: float  # seconds for which the worker has waited for it
 
-    def advance(self) -> None: ...
-    def flush(self) -> None: ...
+    def take_turn(self) -> None: ...
     def evict(self) -> None: ...
 
 
 class Turns:
-    """In each turn of the loop, calls are answered for a short while. The rest wait in line."""
+    """In each turn of the loop, bytes are parsed for a short while. The rest wait in line."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._ends: float | None = None
         self._line: deque[Client] = deque()
-        self._unflushed: list[Client] = []
 
     def has_time(self) -> bool:
         now = time.perf_counter()
         return now < (self._ends or self._begin(now))
 
     def wait(self, client: Client) -> None:
-        """Its `advance` is called in a later turn. Call it only after `has_time` said no."""
+        """Its `take_turn` is called in a later turn. Call it only after `has_time` said no."""
         self._line.append(client)
-
-    def flush_later(self, client: Client) -> None:
-        """One turn's replies leave together, and wake a proxy once."""
-        self.has_time()
-        self._unflushed.append(client)
 
     def _begin(self, now: float) -> float:
         self._ends = now + _TURN_SECONDS
@@ -46,12 +39,8 @@ class Turns:
 
     def _end(self) -> None:
         self._ends = None
-        unflushed = self._unflushed
-        self._unflushed = []
-        for client in unflushed:
-            client.flush()
         while self._line and self.has_time():
-            self._line.popleft().advance()
+            self._line.popleft().take_turn()
 
 
 class Room:

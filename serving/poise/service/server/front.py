@@ -1,10 +1,7 @@
-"""Who answers a call: the event loop itself, a thread, or Flask in a thread."""
+"""Which route a request is for, and Flask for all that are not quick."""
 
-import asyncio
 import io
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -16,13 +13,12 @@ from poise.service.answering import Route, answer
 from poise.service.api.routes import ROUTES
 from poise.service.app import flask_app
 from poise.service.core import Service
-from poise.service.messages import Reply, TooSlowForLoop
-from poise.service.server.wire import QUICK_BYTES, Call
+from poise.service.messages import Reply
+from poise.service.server.wire import Call
 
 _QUICK = {route.name: route for route in ROUTES if route.quick}
 _FRAMING = ("content-length", "transfer-encoding")
 _LONGEST_CACHED_URL = 512
-_REST = 0.1  # of the time that a thread's call took
 
 
 class Target(NamedTuple):
@@ -32,22 +28,12 @@ class Target(NamedTuple):
     args: dict[str, str]
 
 
-class _Lane:
-    """A thread that takes one call at a time, so that only one is ever parsed in memory."""
-
-    def __init__(self) -> None:
-        self.thread = ThreadPoolExecutor(1)
-        self.turn = asyncio.Lock()
-
-
 class Front:
     def __init__(self, service: Service) -> None:
         self.service = service
         self._flask = flask_app(service)
         self._urls = self._flask.url_map.bind("")
         self._resolve_cached = lru_cache(2048)(self._resolve)
-        self._batches = _Lane()
-        self._pages = _Lane()  # so that the metrics never wait for a queue of batches
 
     def resolve(self, method: bytes, url: bytes) -> Target:
         is_short = len(url) <= _LONGEST_CACHED_URL
@@ -59,29 +45,6 @@ class Front:
             return self._urls.match(path, method)  # type: ignore[return-value]
         except HTTPException:
             return "", {}
-
-    def answer_at_once(self, call: Call) -> Reply | None:
-        """None, if it would keep the loop's other clients waiting."""
-        request = call.request
-        if call.route is None or len(request.body) > QUICK_BYTES:
-            return None
-        request.on_loop = True
-        try:
-            return answer(self.service, call.route, request)
-        except TooSlowForLoop:
-            request.on_loop = False
-            return None
-
-    async def answer_in_thread(self, call: Call) -> Reply:
-        loop = asyncio.get_running_loop()
-        lane = self._batches if call.route else self._pages
-        await lane.turn.acquire()
-        started = time.monotonic()
-        try:
-            return await loop.run_in_executor(lane.thread, self.answer, call)
-        finally:
-            # Parsing holds the GIL, so without a rest the loop would get only moments of it.
-            loop.call_later(_REST * (time.monotonic() - started), lane.turn.release)
 
     def answer(self, call: Call) -> Reply:
         if call.route:

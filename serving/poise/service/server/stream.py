@@ -85,6 +85,6 @@ class StreamWire(Wire):
     def _take(self, frame: Frame) -> None:
         self._message += frame.data
         if frame.fin:
-            request = Request("POST", self._fields, self._message, self._args)
+            request = Request("POST", self._fields, self._message, self._args, is_message=True)
             self.arrived.append(Call(STREAM, request))
             self._message = bytearray()

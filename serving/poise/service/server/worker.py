@@ -14,6 +14,7 @@ from gunicorn.workers.base import Worker
 from poise.service.core import Service
 from poise.service.server.connection import Connection
 from poise.service.server.crowd import Room, Turns
+from poise.service.server.desk import Desk
 from poise.service.server.front import Front
 
 STOPPING = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
@@ -64,10 +65,11 @@ class LoopWorker(Worker):  # type: ignore[misc]
         largest_body = max(options.max_json_bytes, options.max_tensor_bytes)
         room = Room(_LARGEST_BODIES_HELD * largest_body + _SPARE_BYTES)
         front = Front(service)
+        desk = Desk(front)
         turns = Turns()
         (listener,) = self.sockets
         server = await asyncio.get_running_loop().create_server(
-            lambda: Connection(front, turns, room), sock=listener.sock, backlog=BACKLOG
+            lambda: Connection(front, desk, turns, room), sock=listener.sock, backlog=BACKLOG
         )
         while os.getppid() == self.ppid and not await self._is_stopped_within(_TICK_SECONDS):
             self._tick(room, _TICK_SECONDS)
@@ -75,17 +77,14 @@ class LoopWorker(Worker):  # type: ignore[misc]
         await self._see_out(room, time.monotonic() + options.request_timeout)
 
     async def _see_out(self, room: Room, deadline: float) -> None:
-        told: set[Connection] = set()
         await asyncio.sleep(0.01)  # a connection may have been accepted, and not yet made
         while room.held and time.monotonic() < deadline and not self._is_hurried:
             for connection in _connections(room):
-                if connection not in told:
-                    connection.stop()
-                    told.add(connection)
+                connection.stop()
             await asyncio.sleep(_LAST_TICK_SECONDS)
             self._tick(room, _LAST_TICK_SECONDS)
         for connection in _connections(room):
-            connection.evict()
+            connection.drop(None)
 
     def _tick(self, room: Room, seconds: float) -> None:
         self.notify()
