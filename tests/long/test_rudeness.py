@@ -6,7 +6,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -66,6 +67,7 @@ def watched(server):
     command = [sys.executable, "-c", PROBE, str(server.port)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as probe:
         yield
+        assert server.post(b" " * 2**19 + b"[0,0,0,0]").status == 200  # it waits for all before it
         slowest = float(probe.communicate()[0])
     print(f"peak {peak_megabytes(worker):.0f} MB; slowest probe {slowest:.2f} s")
     assert (
@@ -115,7 +117,7 @@ def dumps(value):
 
 def largest_batch(name):
     if name == "image":
-        return dumps({"states": np.zeros((70, 84, 84, 4), int)[:58].tolist()})
+        return dumps({"states": np.zeros((58, 84, 84, 4), int).tolist()})
     return dumps({"states": [STATE] * (200 if name == "wide" else 10_000)})
 
 
@@ -196,6 +198,14 @@ def test_oversized_requests_on_every_route(server):
         talks += [(opening, raw_message(b" " * size, Opcode.CONT, False) * (1 + 9999 // size))] * 5
     with watched(server):
         flood(server, talks, 6)
+
+
+def test_many_idle_streams_that_each_sent_one_large_message(server):
+    message = raw_message(b" " * (JSON_BYTES - 9) + b"[0,0,0,0]")
+    with watched(server), ExitStack() as streams:
+        for _ in range(150):
+            connection = streams.enter_context(server.connect(stream("narrow") + message))
+            assert any(b"action" in piece for piece in iter(partial(connection.recv, 4096), b""))
 
 
 def test_many_clients_with_heads_that_never_end(server):

@@ -10,6 +10,7 @@ from poise.service.options import Options
 from poise.service.policies.served import Served
 
 _SMALL_JSON_BYTES = 1 << 17
+_MANY_CONTAINERS = 200_000
 _SPARE_CONTAINERS = 100  # for what surrounds the states
 
 
@@ -37,11 +38,20 @@ class Limits:
         coding = request.headers.get("content-encoding")
         if coding and tokens(coding) - {"identity"}:
             raise RequestError("send the body without compression", "unsupported_encoding")
-        # A body of tiny lists takes many times its size to parse, so count them first.
         if len(body) > _SMALL_JSON_BYTES:
-            for_each_state = _containers(served.example) + 1  # and its mask
-            self.check_batch(served, (_containers(body) - _SPARE_CONTAINERS) // for_each_state)
+            self._check_containers(served, body)
         return parse_json(body)
+
+    def _check_containers(self, served: Served, body: Body) -> None:
+        """A body of tiny lists takes many times its size to parse, so count them first."""
+        count = _containers(body) - _SPARE_CONTAINERS
+        for_each_state = _containers(served.example) + 1  # and for its mask
+        self.check_batch(served, count // for_each_state)
+        most_states = len(body) // (2 * served.policy.space.size)  # a digit and a comma
+        if count > max(_MANY_CONTAINERS, most_states * for_each_state):
+            shape = list(served.policy.space.input_shape)
+            problem = f"the body has too many lists and objects for states of shape {shape}"
+            raise RequestError(problem, "bad_state")
 
 
 def too_large(limit: int) -> RequestError:

@@ -4,6 +4,7 @@ So a client that is slow, or never reads, holds no thread and no more than one r
 """
 
 import asyncio
+from socket import SO_ERROR, SOL_SOCKET
 from typing import Any
 
 from poise.errors import RequestError
@@ -86,6 +87,8 @@ class Connection(asyncio.Protocol):
     def tick(self, seconds: float) -> None:
         """So much time has passed."""
         if self.call:
+            if self._is_paused and self._was_reset():  # while it reads nothing, it is not told
+                self.drop(None)
             return
         self.waited += seconds
         patience = self._patience()
@@ -106,7 +109,7 @@ class Connection(asyncio.Protocol):
         if self._unsent or not (self.call or self._wire.is_within_call):
             self.drop(None)
             return
-        full = RequestError("the service holds too much for its clients; try again", "overloaded")
+        full = RequestError("the service has too much to do; try again", "overloaded")
         self._send(self._wire.farewell(full))
         self._end()
         asyncio.get_running_loop().call_soon(self._advance)
@@ -121,18 +124,18 @@ class Connection(asyncio.Protocol):
 
     def _advance(self) -> None:
         """Parse until there is a call, or until the client or the other clients must go first."""
-        has_parsed = False  # the first bytes wait in no line, as they may be a probe
+        may_be_probe = self._wire.may_carry_probes and not self._wire.is_within_call
         while not (self.call or self._unsent or self._is_in_line):
             if self._wire.arrived:
                 self._handle(self._wire.arrived.popleft())
             elif not self._unread:
                 break
-            elif has_parsed and not self._turns.has_time():
+            elif not (may_be_probe or self._turns.has_time()):
                 self._is_in_line = True
                 self._turns.wait(self)
             else:
                 self._parse()
-                has_parsed = True
+                may_be_probe = False
         self._settle()
 
     def _parse(self) -> None:
@@ -182,6 +185,9 @@ class Connection(asyncio.Protocol):
         if self._has_hung_up and not (owed or self._wire.arrived):
             transport.close()
         self._room.hold(self, _OWN_BYTES + owed + self._wire.size)
+
+    def _was_reset(self) -> bool:
+        return bool(self._transport.get_extra_info("socket").getsockopt(SOL_SOCKET, SO_ERROR))
 
     def _is_idle(self) -> bool:
         is_active = self._unsent or self._unread or self._wire.is_within_call

@@ -22,6 +22,7 @@ class Caller(Protocol):
     call: Call | None  # None, once it wants no reply
 
     def take(self, reply: Reply) -> None: ...
+    def evict(self) -> None: ...
 
 
 class Desk:
@@ -44,6 +45,14 @@ class Desk:
         else:
             (self._probes if call.route.probe else self._line).append(caller)
             self._schedule()
+
+    def turn_away_waiting(self) -> None:
+        """Those that wait for a thread."""
+        for line in (self._batches.line, self._pages.line):
+            while line:
+                caller = line.popleft()
+                if caller.call:
+                    caller.evict()
 
     def _schedule(self) -> None:
         if not self._is_due:
@@ -89,18 +98,18 @@ class _Lane:
         self._front = front
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1)
-        self._line: deque[Caller] = deque()
+        self.line: deque[Caller] = deque()
         self._is_busy = False
 
     def submit(self, caller: Caller) -> None:
-        self._line.append(caller)
+        self.line.append(caller)
         if not self._is_busy:
             self._begin_next()
 
     def _begin_next(self) -> None:
         self._is_busy = False
-        while self._line and not self._is_busy:
-            caller = self._line.popleft()
+        while self.line and not self._is_busy:
+            caller = self.line.popleft()
             if caller.call:
                 self._is_busy = True
                 work = self._loop.run_in_executor(self._thread, self._front.answer, caller.call)

@@ -24,6 +24,7 @@ class HttpWire(Wire):
         self._parser = HttpRequestParser(self)
         self.on_message_begin()
         self.is_within_call = False
+        self.may_carry_probes = True
 
     @property
     def partial_size(self) -> int:

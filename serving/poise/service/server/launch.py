@@ -21,7 +21,8 @@ from poise.service.monitoring.shared_tally import SharedTally
 from poise.service.options import Options
 from poise.service.policies.registry import Registry
 from poise.service.policies.shelf import Shelf
-from poise.service.server.worker import BACKLOG, STOPPING, LoopWorker
+from poise.service.server.door import BACKLOG
+from poise.service.server.worker import STOPPING, LoopWorker
 
 log = logging.getLogger("poise")
 

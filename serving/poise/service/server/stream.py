@@ -84,6 +84,7 @@ class StreamWire(Wire):
 
     def _take(self, frame: Frame) -> None:
         self._message += frame.data
+        frame.data = b""  # the parser keeps the frame until the next one comes
         if frame.fin:
             request = Request("POST", self._fields, self._message, self._args, is_message=True)
             self.arrived.append(Call(STREAM, request))

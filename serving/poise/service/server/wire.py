@@ -40,6 +40,7 @@ class Wire(ABC):
         self.arrived: deque[Call | bytes | Wire] = deque()
         self.appetite = SIP_BYTES  # the most to feed it next
         self.is_within_call = False
+        self.may_carry_probes = False
 
     @property
     def size(self) -> int:

@@ -1,8 +1,10 @@
 """A gunicorn worker that is an event loop: it accepts connections, and stops without loss."""
 
 import asyncio
+import ctypes
 import mmap
 import os
+import platform
 import signal
 import sys
 import time
@@ -15,16 +17,19 @@ from poise.service.core import Service
 from poise.service.server.connection import Connection
 from poise.service.server.crowd import Room, Turns
 from poise.service.server.desk import Desk
+from poise.service.server.door import Door
 from poise.service.server.front import Front
 
 STOPPING = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
-BACKLOG = 2048
 
 _IGNORED = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH)
 _TICK_SECONDS = 0.5
 _LAST_TICK_SECONDS = 0.0625
+_LAST_QUEUE_SECONDS = 3  # a long call that has not begun by then is refused
 _LARGEST_BODIES_HELD = 10
 _SPARE_BYTES = 4 << 20
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 class LoopWorker(Worker):  # type: ignore[misc]
@@ -46,6 +51,7 @@ class LoopWorker(Worker):  # type: ignore[misc]
 
     def run(self) -> None:
         sys.setswitchinterval(0.0005)  # the loop asks for the GIL again after each system call
+        _return_large_blocks()
         uvloop.run(self._run(self.wsgi))
 
     async def _run(self, service: Service) -> None:
@@ -68,19 +74,20 @@ class LoopWorker(Worker):  # type: ignore[misc]
         desk = Desk(front)
         turns = Turns()
         (listener,) = self.sockets
-        server = await asyncio.get_running_loop().create_server(
-            lambda: Connection(front, desk, turns, room), sock=listener.sock, backlog=BACKLOG
-        )
+        door = Door(listener.sock, lambda: Connection(front, desk, turns, room))
         while os.getppid() == self.ppid and not await self._is_stopped_within(_TICK_SECONDS):
             self._tick(room, _TICK_SECONDS)
-        server.close()
-        await self._see_out(room, time.monotonic() + options.request_timeout)
+        door.close()
+        await asyncio.gather(*door.entering)
+        await self._see_out(room, desk, options.request_timeout)
 
-    async def _see_out(self, room: Room, deadline: float) -> None:
-        await asyncio.sleep(0.01)  # a connection may have been accepted, and not yet made
-        while room.held and time.monotonic() < deadline and not self._is_hurried:
+    async def _see_out(self, room: Room, desk: Desk, seconds: float) -> None:
+        started = time.monotonic()
+        while room.held and time.monotonic() - started < seconds and not self._is_hurried:
             for connection in _connections(room):
                 connection.stop()
+            if time.monotonic() - started > _LAST_QUEUE_SECONDS:
+                desk.turn_away_waiting()
             await asyncio.sleep(_LAST_TICK_SECONDS)
             self._tick(room, _LAST_TICK_SECONDS)
         for connection in _connections(room):
@@ -102,6 +109,14 @@ class LoopWorker(Worker):  # type: ignore[misc]
         self._hung_up[0] |= number == signal.SIGHUP
         self._is_hurried |= number == signal.SIGQUIT and self._stopping.is_set()
         self._stopping.set()
+
+
+def _return_large_blocks() -> None:
+    """Left to itself, glibc keeps freed blocks of up to 32 MB, in each thread's own heap."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 8 << 20)
 
 
 def _connections(room: Room) -> list[Connection]:
