@@ -75,7 +75,9 @@ def test_500_policies_and_swaps_of_a_100_mb_one(image, tmp_path):
         return service.metric("poise_policy_workers", policy="large", version=policy.version) == 2
 
     with container("-v", f"{folder}:/policy:ro", "-e", "POISE_WORKERS=2", image) as service:
-        assert "65536" in docker("exec", service.id, "df", "-k", "/dev/shm")
+        assert (
+            int(docker("exec", service.id, "df", "--output=size", "/dev/shm").split()[1]) <= 65536
+        )
         assert all(service.post(path=f"/policies/p{i}/act").status == 200 for i in range(499))
         for policy in [*large[1:], *large]:
             started = time.perf_counter()

@@ -210,6 +210,7 @@ def test_a_start_needs_the_policy_at_act(path, versions):
         Registry(path.parent, None)
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs a file in memory")
 def test_the_shelf_holds_only_the_latest_files():
     with os.fdopen(os.memfd_create("test"), "r+b") as file:
         shelf = Shelf(file)

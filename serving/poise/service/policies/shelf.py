@@ -4,7 +4,6 @@ import fcntl
 import marshal
 import mmap
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
@@ -67,8 +66,8 @@ class Shelf:
             raise OSError("there is no room")
 
     def _release(self, place: _Place) -> None:
-        """Elsewhere the file is on a disk, and keeps its room until the service stops."""
-        if sys.platform == "linux":
+        """On macOS the file is on a disk, and keeps its room until the service stops."""
+        if hasattr(mmap, "MADV_REMOVE"):
             with suppress(OSError), mmap.mmap(self._fd, place.length, offset=place.start) as pages:
                 pages.madvise(mmap.MADV_REMOVE)
 

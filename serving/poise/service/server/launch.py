@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 import tempfile
 from typing import IO, Any
 
@@ -109,7 +108,7 @@ class _Logger(Logger):  # type: ignore[misc]
 
 def _nameless_file() -> IO[bytes]:
     """For workers to share. It needs no room in a folder, and not even `kill -9` leaves it."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # macOS lacks it, and so does conda's Python
         return os.fdopen(os.memfd_create("poise"), "r+b")
     return tempfile.TemporaryFile()
 
