@@ -105,7 +105,8 @@ class Client:
 
     def _send(self, kind: type["_Http"], path: str, body: bytes | None) -> tuple[int, bytes]:
         """A connection is kept only after a whole exchange, so no reply meets the wrong request."""
-        kept = self._open.pop(key := (kind, os.getpid()), None)
+        key = (kind, os.getpid())
+        kept = self._open.pop(key, None)
         connection = kept or kind(self._address, self._headers, self._timeout)
         try:
             reply = connection.exchange(path, body)
@@ -125,7 +126,7 @@ class _Http:
     """A socket and a parser in C. `http.client` takes several times as long as the service does."""
 
     def __init__(self, address: SplitResult, headers: dict[str, str], timeout: float) -> None:
-        self.address, self.headers, self.reusable = address, headers, True
+        self.reusable = True
         port = address.port or _PORTS[address.scheme]
         self.socket = socket.create_connection((address.hostname, port), timeout)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -141,7 +142,8 @@ class _Http:
     def exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
         method, body = ("GET", b"") if body is None else ("POST", body)
         head = f"{method} {path} HTTP/1.1\r\n{self._fields}Content-Length: {len(body)}\r\n\r\n"
-        self._reply, self._complete = b"", False
+        self._reply = b""
+        self._complete = False
         self.socket.sendall(head.encode() + body)
         while not self._complete:
             self._parser.feed_data(self.receive())
@@ -159,7 +161,8 @@ class _Http:
         self._reply += body
 
     def on_message_complete(self) -> None:
-        self._complete, self.reusable = True, self._parser.should_keep_alive()
+        self._complete = True
+        self.reusable = self._parser.should_keep_alive()
 
 
 class _Stream(_Http):

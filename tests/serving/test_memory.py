@@ -11,6 +11,7 @@ from networks import shaped
 from servers import (
     STATE,
     Server,
+    eventually,
     peak_megabytes,
     pour,
     raw_get,
@@ -27,7 +28,6 @@ def wide(tmp_path_factory):
     shaped(folder / "policy.onnx", actions=5000)
     shaped(folder / "deep.onnx", hidden=[1500, 1500])
     with Server(folder, decision_log=folder / "log") as server:
-        server.lines = folder / "log/decisions.jsonl"
         yield server
 
 
@@ -37,9 +37,15 @@ def wide(tmp_path_factory):
     ids=["Flask", "loop", "stream"],
 )
 def test_replies_that_are_never_read_do_not_pile_up(wide, first, then):
+    def has_come_to_rest():
+        busy = sum(wide.workers[0].cpu_times()[:2])
+        time.sleep(0.2)
+        return sum(wide.workers[0].cpu_times()[:2]) - busy < 0.015
+
     before = peak_megabytes(wide.workers[0])
     with wide.connect(first) as connection:
         pour(connection, then * 5000, 3)
+        eventually(has_come_to_rest)
         assert wide.get("/health").status == 200
     assert peak_megabytes(wide.workers[0]) - before < 30
 

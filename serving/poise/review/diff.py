@@ -23,7 +23,9 @@ class Diff:
     """A change matters by how much the new policy expects to gain from it, in Q-value."""
 
     def __init__(self, policy: Policy, keep: int, name: str | None = None) -> None:
-        self._policy, self._keep, self._name = policy, keep, name
+        self._policy = policy
+        self._keep = keep
+        self._name = name
         self._decisions = self._unreadable = 0
         self._changes: Counter[tuple[int, int]] = Counter()
         self._largest: list[Json] = []
@@ -85,7 +87,8 @@ class Diff:
             yield [entry for entry in parsed if entry and not entry.get("made_up")]
 
     def _compare(self, entries: list[Json]) -> None:
-        policy, masks = self._policy, [entry.get("action_mask") for entry in entries]
+        policy = self._policy
+        masks = [entry.get("action_mask") for entry in entries]
         try:
             allowed = None
             if any(masks):
@@ -95,10 +98,13 @@ class Diff:
         except RequestError as error:
             raise PoiseError(f"the policy cannot take what is logged: {error}") from None
 
-        first, changed = (policy.metadata.action_space or {}).get("start", 0), []
+        first = (policy.metadata.action_space or {}).get("start", 0)
+        changed = []
         q_values: Any = [] if made.q_values is None else made.q_values
         for i in np.flatnonzero(made.actions != [e["action"] for e in entries]).tolist():
-            old, new, gain = entries[i]["action"], int(made.actions[i]), 0.0
+            old = entries[i]["action"]
+            new = int(made.actions[i])
+            gain = 0.0
             if len(q_values):
                 if not 0 <= old - first < len(q_values[i]):
                     raise PoiseError(f"the log has the action {old}, which the policy lacks")
