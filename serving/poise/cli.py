@@ -203,6 +203,16 @@ def evaluate(
 
 
 @main.command()
+@click.argument("policy", type=PATH)
+@click.option("--out", type=PATH, help="Where to write it. Default: in its place.")
+def seal(policy: Path, out: Path | None) -> None:
+    """Give a new checksum to a policy file that you have changed on purpose."""
+    from poise.policy.resealing import reseal
+
+    click.echo(f"Sealed {out or policy}, as version {reseal(policy, out or policy).version}.")
+
+
+@main.command()
 @click.argument("log", type=PATH)
 @click.argument("policy", type=PATH)
 @click.option("--top", type=COUNT, default=10, help="How many changes to list.")

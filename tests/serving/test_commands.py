@@ -4,12 +4,14 @@ import json
 import subprocess
 import sys
 
+import onnx
 import pytest
 from PIL import Image
 
+from poise import Policy
 from poise.policy.policy import BUNDLED
 from policies import untrained
-from servers import free_port, poise
+from servers import Server, free_port, poise
 
 
 def imported_by(code):
@@ -71,3 +73,19 @@ def test_the_gate(tmp_path):
     }
     untrained(poor, env=delayed)
     assert "other wrappers" in poise("evaluate", poor, "--against", BUNDLED).stderr
+
+
+def test_seal(tmp_path):
+    model = onnx.load(BUNDLED)
+    model.metadata_props.add(key="team", value="blue")
+    onnx.save(model, tmp_path / "p.onnx")
+    assert poise("seal", tmp_path / "p.onnx").returncode == 0
+    assert Policy.load(tmp_path / "p.onnx").metadata == Policy.load(BUNDLED).metadata
+
+
+def test_a_rival_service_is_told_that_the_states_are_made_up(tmp_path):
+    with Server(decision_log=tmp_path) as server:
+        assert poise("evaluate", BUNDLED, "--against", server.url, "--episodes=2").returncode == 0
+        assert server.metric("poise_actions_total") == 0
+    assert (tmp_path / "decisions.jsonl").read_text() == ""
+    assert len((tmp_path / "made-up.jsonl").read_text().splitlines()) == 1000

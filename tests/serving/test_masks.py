@@ -12,7 +12,7 @@ from jsonschema import validate
 
 from networks import shaped
 from poise import Client, Policy
-from poise.environments import describe
+from poise.environments.spaces import describe_states
 from poise.errors import RequestError
 from policies import untrained
 from servers import Server
@@ -27,7 +27,7 @@ def state(*mask):
 @pytest.fixture(scope="module")
 def policy(tmp_path_factory):
     path = tmp_path_factory.mktemp("masks") / "policy.onnx"
-    made = shaped(path, actions=3, features=5, state_space=describe(SPACE), masked=True)
+    made = shaped(path, actions=3, features=5, state_space=describe_states(SPACE), masked=True)
     with Server(path) as made.server:
         yield made
 

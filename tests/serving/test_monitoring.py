@@ -7,12 +7,12 @@ from datetime import datetime
 
 import numpy as np
 import pytest
-from poise.episodes import play
 
 from poise import Client, Policy
-from poise.environments import Recipe
+from poise.environments.stored import setup_for
 from poise.policy.policy import BUNDLED
 from poise.review.diff import Diff
+from poise.review.evaluation import Evaluation
 from poise.service.monitoring import decision_log, tally
 from poise.service.monitoring.decision_log import DecisionLog
 from poise.service.monitoring.familiarity import Familiarity
@@ -40,8 +40,8 @@ def test_no_state_of_100_ordinary_episodes_is_flagged():
         seen.append(state)
         return POLICY.act(state)
 
-    played = play(Recipe("CartPole-v1").make(), act, POLICY.metadata, range(100))
-    assert played.returns.mean() == 500
+    evaluation = Evaluation(POLICY.metadata, setup_for(POLICY.metadata, None), range(100))
+    assert evaluation.score(act).played.mean == 500
     assert Familiarity(POLICY).check(np.array(seen)) == {}
 
 

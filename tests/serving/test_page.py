@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from networks import shaped
-from poise.environments import describe
+from poise.environments.spaces import describe_states
 from poise.policy.policy import BUNDLED
 from policies import put, untrained
 from servers import Server, environment
@@ -113,7 +113,7 @@ def test_a_state_with_its_own_mask_is_asked_once_and_as_made_up(page, tmp_path):
     space = gym.spaces.Dict(
         {"action_mask": gym.spaces.MultiBinary(2), "x": gym.spaces.Box(0, 1, (2,))}
     )
-    shaped(tmp_path / "policy.onnx", state_space=describe(space), masked=True)
+    shaped(tmp_path / "policy.onnx", state_space=describe_states(space), masked=True)
     with Server(tmp_path) as server:
         page.goto(server.url)
         for forbidden in (0, 1):

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poise.environments import describe
+from poise.environments.spaces import describe_states
 from poise.errors import RequestError
 from poise.policy.spaces import build_space
 
@@ -48,7 +48,7 @@ def numbers_in(space: gym.Space, value):
 @given(any_space, st.integers(0, 99))
 def test_a_state_encodes_alike_from_the_environment_and_from_json(gym_space, seed):
     gym_space.seed(seed)
-    state, space = gym_space.sample(), build_space(describe(gym_space))
+    state, space = gym_space.sample(), build_space(describe_states(gym_space))
     encoded = space.encode(state)
     as_json = orjson.loads(orjson.dumps(state, lambda array: array.tolist()))
     assert encoded.ravel().tolist() == numbers_in(gym_space, state)
@@ -63,7 +63,7 @@ def test_a_state_encodes_alike_from_the_environment_and_from_json(gym_space, see
 )
 def test_a_large_batch_is_judged_as_its_states_are(gym_space, place, intruder):
     gym_space.seed(place)
-    space = build_space(describe(gym_space))
+    space = build_space(describe_states(gym_space))
     states = np.array([gym_space.sample() for _ in range(100)]).astype(object)
     states.reshape(100, -1)[place, -1] = intruder
 
@@ -77,7 +77,7 @@ def test_a_large_batch_is_judged_as_its_states_are(gym_space, place, intruder):
 
 @given(any_space, any_json)
 def test_anything_else_is_finite_or_refused(gym_space, value):
-    space = build_space(describe(gym_space))
+    space = build_space(describe_states(gym_space))
     try:
         encoded = space.encode(value)
     except RequestError:

@@ -5,6 +5,7 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
+import onnx
 import pytest
 
 import toys
@@ -161,6 +162,12 @@ def test_games_train_export_and_play(tmp_path, env):
     policy = Policy.load(tmp_path)
     evaluation = Evaluation(policy.metadata, setup_for(policy.metadata, None), range(1))
     assert policy.space.is_image and evaluation.score(policy.act).played.steps > 3
+
+
+def test_convolutions_state_their_kernels_as_opencv_needs(tmp_path):
+    train(partial(toys.Cue, "pixels"), tmp_path, **QUICK | {"steps": 100})
+    (node,) = (n for n in onnx.load(tmp_path / "policy.onnx").graph.node if n.op_type == "Conv")
+    assert onnx.helper.get_node_attr_value(node, "kernel_shape") == [3, 3]
 
 
 def test_tensorboard_gets_the_curves(tmp_path):

@@ -80,7 +80,8 @@ def _(layer: nn.LayerNorm, graph: Graph, flowing: str) -> str:
 
 @_write.register
 def _(layer: nn.Conv2d, graph: Graph, flowing: str) -> str:
-    return graph.add("Conv", flowing, layer.weight, layer.bias, strides=layer.stride)
+    shapes = {"strides": layer.stride, "kernel_shape": layer.kernel_size}  # OpenCV needs the last
+    return graph.add("Conv", flowing, layer.weight, layer.bias, **shapes)
 
 
 @_write.register

@@ -63,10 +63,9 @@ def export(policy: Exportable, path: Path) -> Policy:
 
 def check_parity(policy: Policy, expected: Array, states: Array, unit: float = 0) -> None:
     """Equal Q-values give the same action, but for ties."""
-    everything = np.ones(expected.shape, bool)
     allowed = _TOLERANCE * max(np.abs(expected).max(), unit / 10)
     for count in (1, len(states)):
-        q_values = policy.decide(states[:count], everything[:count]).q_values
+        q_values = policy.run(states[:count])
         if not (gap := np.abs(q_values - expected[:count]).max()) <= allowed:
             raise PolicyError(
                 f"the export's Q-values differ from torch's by {gap:.3g}, and at most "
