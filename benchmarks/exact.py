@@ -11,11 +11,12 @@ import math
 import gymnasium as gym
 import numpy as np
 
+import shop as store
 from bakery import DAYS, DEMAND, MOST_TRAYS, SHELF, TRAY, Bakery
 
 
 def solve(name, ask, **env_args):
-    special = {"Blackjack-v1": blackjack, "bakery:Bakery-v0": bakery}
+    special = {"Blackjack-v1": blackjack, "bakery:Bakery-v0": bakery, "shop:Shop-v0": shop}
     return float(special[name](ask, **env_args) if name in special else toy_text(name, ask))
 
 
@@ -99,4 +100,42 @@ def bakery(ask, **env_args):
         q = np.concatenate([worth - trays * TRAY * cost for cost in shop.costs])
         rows = slice(day * len(q), (day + 1) * len(q))
         values = value(q, rows).reshape(len(shop.costs), -1).mean(0)
+    return values[0]
+
+
+def shop(ask):
+    levels = np.arange(store.SHELF + 1)
+    stocks = np.array(list(itertools.product(levels, repeat=3)))
+    orders = np.array(list(itertools.product(range(store.MOST_ORDERED + 1), repeat=3)))
+    fits = stocks[:, :, None] + np.arange(store.MOST_ORDERED + 1) <= store.SHELF
+    states = [
+        {"days_left": store.DAYS - day, "stock": stock}
+        for day in range(store.DAYS)
+        for stock in stocks.tolist()
+    ]
+    on_shelf = stocks[:, None] + orders
+    allowed = (on_shelf <= store.SHELF).all(2)
+
+    def ask_for_rows(states, _masks):
+        chosen = ask(states, fits.reshape(len(stocks), -1).tolist() * store.DAYS)
+        return np.ravel_multi_index(np.transpose(chosen), [store.MOST_ORDERED + 1] * 3)
+
+    asking = ask_for_rows if callable(ask) else ask
+    value = chooser(asking, states, np.tile(allowed, (store.DAYS, 1)))
+
+    def leftovers(mean):
+        """The chance of each stock in the evening, for each in the morning."""
+        chances = np.zeros((len(levels), len(levels)))
+        for stock, demand in itertools.product(levels, range(60)):
+            chances[stock, max(stock - demand, 0)] += mean**demand / math.factorial(demand)
+        return chances * math.exp(-mean)
+
+    moves = functools.reduce(np.kron, map(leftovers, store.DEMAND))
+    takings = stocks @ store.PRICE - moves @ stocks @ (store.PRICE + store.STORAGE)
+    spent = orders @ store.COST + store.DELIVERY * orders.any(1)
+    rows = np.ravel_multi_index(on_shelf.transpose(2, 0, 1), [len(levels)] * 3, mode="clip")
+    values = np.zeros(len(stocks))
+    for day in reversed(range(store.DAYS)):
+        q = (takings + moves @ values)[rows] - spent
+        values = value(q, slice(day * len(q), (day + 1) * len(q)))
     return values[0]

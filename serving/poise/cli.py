@@ -151,7 +151,7 @@ def play(
         described = client.describe()
         about = Metadata.from_fields(described)
         evaluation = Evaluation(about, setup_for(about, env), range(seed, seed + episodes))
-        score = evaluation.score(client.act, film)
+        score = evaluation.score(lambda: client.episode().act, film)
     if film and record:
         film.save(record)
     report(as_json, score.figures() | {"version": described["version"]}, score.summary())
@@ -192,12 +192,12 @@ def evaluate(
     about, version = ours.metadata, {"version": ours.version}
     evaluation = Evaluation(about, setup_for(about, env), range(seed, seed + episodes))
     if not against:
-        score = evaluation.score(ours.act)
+        score = evaluation.score(lambda: ours.episode().act)
         report(as_json, score.figures() | version, score.summary())
         return
-    with rival(against, evaluation, api_key, onnx_output) as act:
-        theirs = evaluation.score(act)
-    comparison = Comparison(evaluation.score(ours.act), theirs)
+    with rival(against, evaluation, api_key, onnx_output) as agent:
+        theirs = evaluation.score(agent)
+    comparison = Comparison(evaluation.score(lambda: ours.episode().act), theirs)
     report(as_json, comparison.figures() | version, comparison.summary())
     sys.exit({Verdict.WORSE: MISSED, Verdict.UNDECIDED: UNDECIDED}.get(comparison.verdict, 0))
 

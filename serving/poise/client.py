@@ -50,6 +50,9 @@ class Client:
         action: int = self.ask(state, action_mask)["action"]
         return action
 
+    def episode(self) -> Self:
+        return self
+
     def ask(self, state: Any, action_mask: Any = None) -> dict[str, Any]:
         """The service's whole reply: the action, the Q-values and the version."""
         message = (

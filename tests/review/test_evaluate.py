@@ -90,7 +90,10 @@ def test_the_gate_seldom_fails_an_equal():
     for trial in range(200):
         evaluation = Evaluation(CARTPOLE, setup, range(20 * trial, 20 * trial + 20))
         rules = [random_rule(evaluation.actions(), 2 * trial + side) for side in (0, 1)]
-        failed += Comparison(*map(evaluation.score, rules)).verdict == "clearly worse"
+        failed += (
+            Comparison(*(evaluation.score(lambda: rule) for rule in rules)).verdict
+            == "clearly worse"
+        )
     assert failed <= 10
 
 

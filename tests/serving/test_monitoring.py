@@ -41,7 +41,7 @@ def test_no_state_of_100_ordinary_episodes_is_flagged():
         return POLICY.act(state)
 
     evaluation = Evaluation(POLICY.metadata, setup_for(POLICY.metadata, None), range(100))
-    assert evaluation.score(act).played.mean == 500
+    assert evaluation.score(lambda: act).played.mean == 500
     assert Familiarity(POLICY).check(np.array(seen)) == {}
 
 

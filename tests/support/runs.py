@@ -27,7 +27,7 @@ def replayed(result, maker):
     """The mean return of a run's policy file."""
     policy = Policy.load(result.policy)
     evaluation = Evaluation(policy.metadata, Setup(Recipe(maker), None), range(10))
-    return evaluation.score(policy.act).played.mean
+    return evaluation.score(lambda: policy.episode().act).played.mean
 
 
 def raising(kind, step):

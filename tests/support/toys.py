@@ -120,3 +120,42 @@ def follow_the_pole(state, action_mask):
 
 
 gym.register("Cue-v0", Cue)
+
+
+class Dial(gym.Env):
+    """Set the dial, from 0 to 1, to what the state shows."""
+
+    observation_space = action_space = spaces.Box(0, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown = self.np_random.random(1, np.float32)
+        return self.shown, {}
+
+    def step(self, action):
+        return self.shown, -abs(action - self.shown), True, False, {}
+
+
+def follow_the_dial(state, action_mask):
+    return state
+
+
+class Echo(Cue):
+    """What pays is the cue of two steps ago, or with `own` the opposite of the last action."""
+
+    def __init__(self, kind="discrete", own=False):
+        super().__init__(kind)
+        self.own = own
+
+    def reset(self, *, seed=None, options=None):
+        self.cues, self.last = [], None
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.cues.append(self.cue)
+        if self.own:
+            reward = self.last not in (None, action)
+        else:
+            reward = len(self.cues) > 2 and action == self.cues[-3] + 1
+        self.last = action
+        return self._next(), float(reward), len(self.cues) == 6, False, {}

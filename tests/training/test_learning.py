@@ -161,7 +161,7 @@ def test_games_train_export_and_play(tmp_path, env):
     train(env, tmp_path, progress=False, checkpoint_every=100, **small)
     policy = Policy.load(tmp_path)
     evaluation = Evaluation(policy.metadata, setup_for(policy.metadata, None), range(1))
-    assert policy.space.is_image and evaluation.score(policy.act).played.steps > 3
+    assert policy.space.is_image and evaluation.score(lambda: policy.act).played.steps > 3
 
 
 def test_convolutions_state_their_kernels_as_opencv_needs(tmp_path):

@@ -39,6 +39,7 @@ def weights(folder):
         ("bakery:Bakery-v0", {"quantiles": 4}),
         ("quirks:Tightrope", {"episode_limit": 20}),
         ("quirks:Unseeded", {}),
+        ("Pendulum-v1", {"history": 2, "replay_on_disk": True, "explore_hold": 3}),
         ("quirks:Licensed", {"envs": 1}),
     ],
 )

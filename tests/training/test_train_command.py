@@ -26,7 +26,7 @@ from servers import BIN, environment, poise
         (["--preset", "clasic"], 2, "did you mean 'classic'"),
         (["--config", "missing.toml"], 2, "No such file"),
         (["--resume"], 2, "no run to resume"),
-        (["Pendulum-v1"], 1, "DiscretizeAction"),
+        (["Pendulum-v1", "--set", 'wrappers=[{name="ClipAction"}]'], 1, "needs bounds"),
         (["CartPol-v1"], 1, "Did you mean: `CartPole`"),
         (["--set", 'wrappers=[{name="NormalizeObservation"}]'], 1, "learns statistics"),
     ],

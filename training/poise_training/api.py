@@ -1,5 +1,6 @@
 """`train`: gather a run's settings, then start it, start it from old weights, or resume it."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -66,11 +67,22 @@ def train(
         return run.complete([callback] if callback else [], progress)
 
 
-def simulator_for(env: Maker | None, settings: Settings) -> Simulator:
+def simulator_for(
+    env: Maker | None, settings: Settings, earlier: Checkpoint | None = None
+) -> Simulator:
     maker = env if callable(env) else settings.env
     if maker is None:
         raise UsageError("this run's environment is a Python function; pass it to train() again")
-    return probe(Recipe(maker, settings.env_args, settings.wrappers), settings)
+    recipe = Recipe(maker, settings.env_args, settings.wrappers)
+    if earlier is None:
+        return probe(recipe, settings)
+    for name in sorted(NETWORK):
+        if (needed := getattr(earlier.run.settings, name)) != getattr(settings, name):
+            raise UsageError(f"the checkpoint's weights need {name} = {needed}")
+    simulator = probe(recipe, settings, earlier.policy.metadata.state_space)
+    if not simulator.problem.has_spaces_of(Problem.of(earlier.policy.metadata)):
+        raise UsageError("the checkpoint was trained on other state or action spaces than these")
+    return simulator
 
 
 @contextmanager
@@ -78,9 +90,9 @@ def new_run(
     env: Maker | None, place: Path | None, wanted: Settings, earlier: Checkpoint | None = None
 ) -> Iterator[Run]:
     started = time.perf_counter()
-    simulator = simulator_for(env, wanted)
-    if earlier:
-        _check_weights_fit(earlier, simulator.problem, wanted)
+    simulator = simulator_for(env, wanted, earlier)
+    for note in simulator.notes:
+        print(note, file=sys.stderr)
     with closing(Scorer(simulator, wanted)) as scorer:
         random = scorer.baseline()
         scorer.settings = settings = fit(wanted, simulator, random)
@@ -106,8 +118,7 @@ def resumed_run(env: Maker | None, place: Path | None, chosen: dict[str, Any]) -
         saved = checkpoint.load(place)
         before = saved.run.settings
         settings = _settings_to_resume(before, chosen, place)
-        simulator = simulator_for(env, settings)
-        _check_weights_fit(saved, simulator.problem, settings)
+        simulator = simulator_for(env, settings, saved)
         _check_replay_fits(saved, simulator.problem, place)
         with (
             closing(Scorer(simulator, settings)) as scorer,
@@ -137,14 +148,6 @@ def _settings_to_resume(before: Fitted, chosen: dict[str, Any], place: Path) -> 
                 f"use --from {place / 'checkpoint.pt'} to train on with other settings"
             )
     return before.but(**{name: getattr(asked, name) for name in _FREE_ON_RESUME})
-
-
-def _check_weights_fit(earlier: Checkpoint, problem: Problem, settings: Settings) -> None:
-    if not problem.has_spaces_of(Problem.of(earlier.policy.metadata)):
-        raise UsageError("the checkpoint was trained on other state or action spaces than these")
-    for name in sorted(NETWORK):
-        if (needed := getattr(earlier.run.settings, name)) != getattr(settings, name):
-            raise UsageError(f"the checkpoint's weights need {name} = {needed}")
 
 
 def _check_replay_fits(saved: Checkpoint, problem: Problem, place: Path) -> None:

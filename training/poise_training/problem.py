@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from poise.errors import EnvError, UsageError
 from poise.policy.actions import Actions
 from poise.policy.metadata import Metadata
 from poise.policy.spaces import Array, Space, build_space
+from poise.policy.window import Window
 from poise_training.settings import Settings
 
 Values = Callable[[Array], Array]  # from encoded states to each choice's value
@@ -28,11 +30,27 @@ class Problem:
     actions: Actions
     masked: bool = False
     stack: Stack | None = None
+    history: int = 0
+
+    @cached_property
+    def window(self) -> Window | None:
+        """What the network takes in place of a state, if it has memory."""
+        return Window(self.states, self.actions, self.history) if self.history else None
+
+    def example(self) -> Array:
+        """An input for the network, as a batch of one."""
+        state = self.states.encode(self.states.example())
+        return self.window.opening(state) if self.window else state
+
+    def features(self, inputs: Array) -> Array:
+        """The columns that have names."""
+        return inputs.reshape(len(inputs), -1)[:, : self.states.size][:, self.states.featured]
 
     @classmethod
     def of(cls, policy: Metadata) -> "Problem":
         assert policy.action_space  # only another tool's file lacks one
-        return cls(build_space(policy.state_space), Actions(policy.action_space), policy.masked)
+        states, actions = build_space(policy.state_space), Actions(policy.action_space)
+        return cls(states, actions, policy.masked, history=policy.history)
 
     def has_spaces_of(self, other: "Problem") -> bool:
         same_actions = self.actions.description == other.actions.description
@@ -42,7 +60,7 @@ class Problem:
         """Refuse settings that do not suit it, before anything is built."""
         _check_names("feature_names", settings.feature_names, len(self.states.feature_names()))
         _check_names("action_names", settings.action_names, self.actions.width)
-        leaves = [leaf for leaf in self.states.leaves if leaf.categorical]
+        leaves = [leaf for leaf in (self.window or self.states).leaves if leaf.categorical]
         categories = sum((leaf.high - leaf.low + 1).sum() for leaf in leaves)
         outputs = self.actions.width * settings.quantiles
         weights = categories * settings.hidden[0] + outputs * settings.hidden[-1]

@@ -9,6 +9,7 @@ import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from poise.errors import UsageError, did_you_mean
+from poise.policy.actions import LEVELS
 
 
 def _not_boolean(value: Any) -> Any:
@@ -42,7 +43,15 @@ class Settings(BaseModel):
     feature_names: list[str] | None = None
     """A name for each number in a state."""
     action_names: list[str] | None = None
-    """A name for each action, lowest first."""
+    """A name for each action, lowest first; with several branches, for each choice of each."""
+    levels: Annotated[Count, Field(ge=2, le=1025)] = LEVELS
+    """Evenly spaced values that each number of a Box action can take."""
+    history: Annotated[Whole, Field(le=1000)] = 0
+    """Earlier steps whose states and actions the policy also sees."""
+    categories: dict[str, Annotated[list[str], Field(min_length=1)]] = {}
+    """The texts that a part of the state can hold. By default, those seen in random play."""
+    may_be_missing: list[str] = []
+    """Parts of the state whose numbers can be NaN or None, beyond those seen so in random play."""
 
     seed: Whole = 0
     """The same seed gives the same policy on the same machine."""
@@ -186,7 +195,7 @@ class Fitted(Settings):
 # These say where the work is done, not what is learnt.
 MACHINE = {"device", "threads", "parallel", "tensorboard"}
 # Weights need the values of these that they were trained with.
-NETWORK = {"hidden", "layer_norm", "dueling", "quantiles", "normalize"}
+NETWORK = {"hidden", "layer_norm", "dueling", "quantiles", "normalize", "levels", "history"}
 FITTED = ("envs", "warmup", "checkpoint_every")
 
 

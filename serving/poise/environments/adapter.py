@@ -13,7 +13,7 @@ from poise.environments import global_random
 from poise.environments.recipe import Env, Recipe, layers
 from poise.environments.spaces import describe_actions
 from poise.errors import EnvError
-from poise.policy.actions import Actions
+from poise.policy.actions import LEVELS, Actions
 from poise.policy.spaces import FLOAT32_MAX, Array, shown
 
 _LIBRARIES = {"poise", "poise_training", "site-packages"}
@@ -31,13 +31,18 @@ class Adapter:
     """Whatever the environment does wrong, even `sys.exit()`, is an EnvError."""
 
     def __init__(
-        self, recipe: Recipe, use_masks: bool, generators: Collection[str] = (), index: int = 0
+        self,
+        recipe: Recipe,
+        use_masks: bool,
+        levels: int = LEVELS,
+        generators: Collection[str] = (),
+        index: int = 0,
     ) -> None:
         """Each copy has a stream of its own from the global `generators`, as if it were alone."""
         global_random.seed_all(index)
         self.env = recipe.make()
         try:
-            self.actions = Actions(describe_actions(self.env.action_space))
+            self.actions = Actions(describe_actions(self.env.action_space, levels))
         except EnvError:
             self.close()
             raise
@@ -60,7 +65,7 @@ class Adapter:
     def step(self, action: Any) -> Outcome:
         for generator, stream in zip(self._generators, self._streams, strict=True):
             generator.set_state(stream)
-        return self._call(self._step, _Whole(action) if type(action) is int else action)
+        return self._call(self._step, _with_numpys_methods(action))
 
     def close(self) -> None:
         try:
@@ -108,7 +113,7 @@ class Adapter:
         return _without_booleans(state), self._checked(mask, ended) if self._masked else None
 
     def _checked(self, mask: Any, ended: bool) -> Array:
-        given = np.asarray(mask)
+        given = _end_to_end(mask, self.env.action_space)
         if given.shape == (self.actions.width,):
             allowed = given.astype(bool)
             are_flags = given.dtype == bool or np.array_equal(given, allowed)
@@ -118,7 +123,7 @@ class Adapter:
             return np.ones(self.actions.width, bool)
         raise EnvError(
             f"its action mask must be {self.actions.width} booleans, or 0s and 1s, with at least "
-            f"one true; got {mask!r}"
+            f"one true{' in each branch' * (self.actions.branches > 1)}; got {mask!r}"
         )
 
 
@@ -143,6 +148,14 @@ class _Whole(int):
         return getattr(np.int64(self), name)
 
 
+def _with_numpys_methods(action: Any) -> Any:
+    if isinstance(action, dict):
+        return {key: _with_numpys_methods(part) for key, part in action.items()}
+    if isinstance(action, tuple):
+        return tuple(map(_with_numpys_methods, action))
+    return _Whole(action) if type(action) is int else action
+
+
 def _mask_reader(env: Env) -> Callable[[Any, Any], Any]:
     """sb3-contrib's method, RLlib's and PettingZoo's key in the state, or Gymnasium's in `info`."""
     if owners := [layer for layer in layers(env) if "action_masks" in dir(layer)]:
@@ -152,6 +165,16 @@ def _mask_reader(env: Env) -> Callable[[Any, Any], Any]:
     if isinstance(states, gym.spaces.Dict) and "action_mask" in states.spaces:
         return lambda state, _info: state["action_mask"]
     return lambda _state, info: info.get("action_mask")
+
+
+def _end_to_end(mask: Any, space: Any = None) -> Array:
+    """Gymnasium's own masks have an array for each branch, nested as the action space is."""
+    if isinstance(mask, dict) and isinstance(space, gym.spaces.Dict):
+        return np.concatenate([_end_to_end(mask[key], space[key]) for key in space.spaces])
+    if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+        members = space.spaces if isinstance(space, gym.spaces.Tuple) else [None] * len(mask)
+        return np.concatenate(list(map(_end_to_end, mask, members)))
+    return np.asarray(mask).ravel()
 
 
 def _as_number(reward: Any) -> float:

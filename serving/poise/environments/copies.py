@@ -32,11 +32,7 @@ class Codec(NamedTuple):
 
     def encode(self, states: Sequence[Any]) -> Array:
         try:
-            return self.states.encode_batch(states)
-        except RequestError:
-            pass
-        try:  # singly, so that the message speaks of a state, and not of a batch
-            return np.concatenate([self.states.encode(state) for state in states])
+            return self.states.encode_arrays(states)
         except RequestError as error:
             raise EnvError(f"its {error}") from None
 
@@ -155,8 +151,9 @@ class Vectorized:
         return Step(self._encode(states), None, np.zeros(self.count), nothing, nothing)
 
     def step(self, actions: Any, moving: Array, restarts: Mapping[int, int] = {}) -> Step:
-        batch = actions[:, 0] + self._codec.actions.description["start"]
-        states, rewards, terminated, truncated, _ = self._call(self._envs.step, batch)
+        states, rewards, terminated, truncated, _ = self._call(
+            self._envs.step, self._batch(actions)
+        )
         rewards = np.array(rewards, float)
         if not rewards @ rewards <= FLOAT32_MAX**2:
             wrong = rewards[np.abs(rewards).argmax()]
@@ -166,6 +163,13 @@ class Vectorized:
 
     def close(self) -> None:
         self._envs.close()
+
+    def _batch(self, choices: Array) -> Any:
+        actions, space = self._codec.actions, self._envs.single_action_space
+        if actions.is_discrete:
+            return choices[:, 0] + actions.description["start"]
+        empty: Any = gym.vector.utils.create_empty_array(space, self.count)
+        return gym.vector.utils.concatenate(space, actions.to_env(choices), empty)
 
     def _encode(self, states: Any) -> Array:
         space = self._codec.states

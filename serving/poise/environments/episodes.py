@@ -55,6 +55,7 @@ class Wave:
 
     def __init__(self, player: "Player", seeds: range) -> None:
         self._player = player
+        player.on_start()
         self._step = player.copies.reset(seeds)
         self._size = len(seeds)
         self._returns = np.zeros(len(self._step.ended))
@@ -115,6 +116,7 @@ class Player:
     copies: Copies
     actor: Actor
     watch: Callable[[Step, Array], None] = lambda _step, _moving: None
+    on_start: Callable[[], None] = lambda: None
     on_end: Callable[[Array], None] = lambda _returns: None
 
     def play(self, seeds: range, limit: Limit, budget: float = math.inf) -> Played:

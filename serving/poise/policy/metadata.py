@@ -26,7 +26,7 @@ class Metadata:
     """Another tool's ONNX file has only a state space and, if it gives Q-values, actions."""
 
     state_space: dict[str, Any]
-    action_space: dict[str, int] | None  # n and start
+    action_space: dict[str, Any] | None  # n and start for a Discrete; else as a state space is
     features: list[str]  # a name for each input column, in order
     actions: list[str]  # a name for each output column
     format: int | None = None
@@ -36,6 +36,7 @@ class Metadata:
     settings: dict[str, Any] = field(default_factory=dict)
     seed: int | None = None
     evaluation: dict[str, Any] | None = None
+    history: int = 0  # earlier steps that it sees
 
     def public(self) -> "Metadata":
         """With null for each argument that could be a password or a path: it is withheld."""
@@ -75,7 +76,7 @@ class Metadata:
                 f"it has format {fields['format']}, and this Poise reads up to {FORMAT}; "
                 "upgrade Poise"
             )
-        return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
+        return cls(**{name: fields[name] for name in cls.__dataclass_fields__.keys() & fields})
 
 
 def _without_secrets(recipe: dict[str, Any], arguments: str) -> dict[str, Any]:

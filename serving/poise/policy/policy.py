@@ -1,6 +1,6 @@
 """A policy, run in this process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poise.errors import PoiseError, PolicyError, RequestError
+from poise.policy import memory
+from poise.policy.actions import Actions
 from poise.policy.foreign import Network, adopt
 from poise.policy.masks import Masks
 from poise.policy.metadata import METADATA_KEY, Metadata
 from poise.policy.model_file import ModelFile
 from poise.policy.seals import check_seal
 from poise.policy.spaces import Array, build_space
+from poise.policy.window import Window
 
 BUNDLED = Path(__file__).with_name("cartpole.onnx")
 
@@ -28,7 +31,7 @@ _FEWEST_ROWS = 16  # or reading a large network's weights would take all the tim
 class Decisions(NamedTuple):
     states: Array
     masks: Array | None
-    actions: Array
+    actions: Array  # [batch] for a Discrete; else each branch's number, [batch, branches]
     q_values: Array | None  # None where another tool's file gives only the action
 
 
@@ -47,11 +50,17 @@ class Policy:
             self._network = lambda states: session.run(["q_values"], {"state": states})[0]
         self.file = file
         self.version = file.version
-        self.space = build_space(self.metadata.state_space)
+        self.space = build_space(self.metadata.state_space, self.metadata.features)
         self.masks = Masks(self.metadata, self.space)
+        described = self.metadata.action_space
+        self.actions = Actions(described) if described else None
+        self.window = None
+        if self.actions and self.metadata.history:
+            self.window = Window(self.space, self.actions, self.metadata.history)
         by_weights = max(_FEWEST_ROWS, _WEIGHT_BYTES_PER_RUN // file.size)
-        self._rows_per_run = max(1, min(by_weights, _NUMBERS_PER_RUN // self.space.size))
-        self._first_action = (self.metadata.action_space or {}).get("start", 0)
+        self._rows_per_run = max(
+            1, min(by_weights, _NUMBERS_PER_RUN // (self.window or self.space).size)
+        )
         self._try_out()
 
     @classmethod
@@ -63,27 +72,37 @@ class Policy:
         with refusing(f"cannot load the policy {path}: "):
             return cls(ModelFile.read(path), onnx_output)
 
-    def act(self, state: Any, action_mask: Any = None) -> int:
-        masks = None if action_mask is None else self.masks.read(action_mask)
-        return int(self.decide(self.space.encode(state), masks).actions[0])
+    def act(self, state: Any, action_mask: Any = None) -> Any:
+        """What `env.step` takes. A policy with memory acts through `episode()`."""
+        return self.actions_of(self._decide_once(state, action_mask, None))[0]
 
-    def decide(self, states: Array, masks: Array | None = None) -> Decisions:
+    def episode(self) -> "Episode":
+        """Something with the same `act`, which carries the memory of one episode."""
+        return Episode(self)
+
+    def decide(
+        self, states: Array, masks: Array | None = None, memories: Sequence[Any] | None = None
+    ) -> Decisions:
         """Act on a batch of encoded states."""
         masks = self.masks.allowed(states, masks)
-        if not len(states):
-            width = len(self.metadata.actions)
-            no_values = np.empty((0, width), np.float32) if width else None
-            return Decisions(states, masks, np.empty(0, np.int64), no_values)
-        q_values = self.run(states)
-        if q_values.ndim == 1:
+        q_values = self.run(self._inputs(states, memories))
+        if self.actions is None:
             return Decisions(states, masks, q_values.astype(np.int64), None)
         finite = np.isfinite(q_values)
         if np.count_nonzero(finite) < finite.size:
             which = "the state" if len(states) == 1 else f"states[{finite.all(axis=1).argmin()}]"
             raise RequestError(f"{which} is so large that the network overflows", "bad_state")
-        columns = (q_values if masks is None else np.where(masks, q_values, -np.inf)).argmax(1)
-        actions = columns + self._first_action if self._first_action else columns
-        return Decisions(states, masks, actions, q_values)
+        choices = self.actions.best(q_values, masks)
+        if self.actions.is_discrete:
+            start = self.actions.description["start"]
+            return Decisions(states, masks, (choices + start if start else choices)[:, 0], q_values)
+        return Decisions(states, masks, self.actions.numbers(choices), q_values)
+
+    def actions_of(self, made: Decisions) -> list[Any]:
+        """As `env.step` takes them."""
+        if self.actions is None or self.actions.is_discrete:
+            return made.actions.tolist()  # type: ignore[no-any-return]
+        return self.actions.from_numbers(made.actions)
 
     def example(self) -> tuple[Array, Array | None]:
         """A state that it answers, as a batch of one, and the mask that must go with it."""
@@ -94,19 +113,50 @@ class Policy:
         return states, anything if self.masks.are_needed else None
 
     def run(self, states: Array) -> Array:
-        """The network's own output for encoded states, with no mask and no check."""
+        """The network's own output, for rows of its own input."""
+        if not len(states):
+            return np.empty((0, self.actions.width) if self.actions else 0, np.float32)
         if len(states) <= self._rows_per_run:
             return self._network(states)
         starts = range(0, len(states), self._rows_per_run)
         return np.concatenate([self._network(states[i : i + self._rows_per_run]) for i in starts])
 
+    def _decide_once(self, state: Any, mask: Any, memories: Sequence[Any] | None) -> Decisions:
+        masks = None if mask is None else self.masks.read(mask)
+        return self.decide(self.space.encode(state), masks, memories)
+
+    def _inputs(self, states: Array, memories: Sequence[Any] | None) -> Array:
+        if self.window is None:
+            return states
+        if memories is None:
+            raise RequestError(
+                "this policy has memory; act through policy.episode(), which carries it",
+                "bad_memory",
+            )
+        return memory.windows(self.window, states, memories)
+
     def _try_out(self) -> None:
-        q_values = self.decide(*self.example()).q_values
+        q_values = self.decide(*self.example(), memories=[None]).q_values
         width = 0 if q_values is None else q_values.shape[1]
         if width != len(self.metadata.actions):
             raise PolicyError(f"it gives {width} Q-values for {len(self.metadata.actions)} actions")
-        if len(self.metadata.features) not in (0, self.space.size):
+        if len(self.metadata.features) not in (0, len(self.space.feature_names())):
             raise PolicyError("its features are not one for each number of a state")
+
+
+class Episode:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self.memory: memory.Memory = None
+
+    def act(self, state: Any, action_mask: Any = None) -> Any:
+        policy = self._policy
+        made = policy._decide_once(state, action_mask, [self.memory])
+        if policy.window:  # as copies: an environment may change its arrays
+            state = policy.space.decode(made.states[0])
+            action = policy.window.actions.space.decode(made.actions[0])
+            self.memory = memory.extended(self.memory, state, action, policy.window.history)
+        return policy.actions_of(made)[0]
 
 
 @contextmanager

@@ -12,12 +12,13 @@ from poise.environments.recipe import time_limit
 from poise.environments.recording import Recording
 from poise.environments.stored import Setup
 from poise.errors import EnvError, RequestError
-from poise.policy.actions import Actions
+from poise.policy.actions import LEVELS, Actions
 from poise.policy.metadata import Metadata
 from poise.policy.spaces import Array, Json
 from poise.review.confidence import in_words, interval
 
 Act = Callable[[Any, Any], Any]  # from a state and a mask, or None, to an action
+Agent = Callable[[], Act]  # gives one for each episode
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,14 @@ class Evaluation:
         with closing(self._adapter()) as adapter:
             return adapter.actions
 
-    def score(self, act: Act, film: Recording | None = None) -> Score:
+    def score(self, agent: Agent, film: Recording | None = None) -> Score:
         adapter = self._adapter(**{"render_mode": "rgb_array"} if film else {})
         signs: set[bool] = set()
+        act: Act
+
+        def on_start() -> None:
+            nonlocal act
+            act = agent()
 
         def watch(step: Step, _moving: Array) -> None:
             if reward := step.rewards[0]:
@@ -77,13 +83,14 @@ class Evaluation:
 
         with closing(Separate(Local(lambda _index: adapter, [0]))) as copies:
             limit = Limit.of(self.setup.episode_limit, time_limit(adapter.env))
-            played = Player(copies, actor, watch).play(self.seeds, limit)
+            played = Player(copies, actor, watch, on_start).play(self.seeds, limit)
         return Score(played, saw_gain=True in signs, saw_loss=False in signs)
 
     def _adapter(self, **args: Any) -> Adapter:
         policy, recipe = self.policy, self.setup.recipe
         use_masks = bool(policy.actions and policy.settings.get("use_masks", True))
-        adapter = Adapter(replace(recipe, args=recipe.args | args), use_masks)
+        levels = policy.settings.get("levels", LEVELS)
+        adapter = Adapter(replace(recipe, args=recipe.args | args), use_masks, levels)
         if policy.action_space not in (None, actions := adapter.actions.description):
             adapter.close()
             raise EnvError(

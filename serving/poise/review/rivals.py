@@ -10,31 +10,33 @@ import numpy as np
 from poise.client import Client
 from poise.environments.adapter import in_words
 from poise.environments.recipe import import_user_module
-from poise.errors import PoiseError, UsageError
+from poise.errors import PoiseError, RequestError, UsageError
 from poise.policy import Policy
 from poise.policy.actions import Actions
 from poise.policy.metadata import Metadata
-from poise.review.evaluation import Act, Evaluation
+from poise.review.evaluation import Act, Agent, Evaluation
 
 
 @contextmanager
 def rival(
     name: str, evaluation: Evaluation, api_key: str | None, onnx_output: str | None
-) -> Iterator[Act]:
+) -> Iterator[Agent]:
     """`random`, a service's URL, a policy file, or `module:function`."""
     actions = evaluation.actions()
     if name == "random":
-        yield random_rule(actions, evaluation.seeds.start)
+        rule = random_rule(actions, evaluation.seeds.start)
+        yield lambda: rule
     elif "://" in name:
         with Client(name, api_key, made_up=True) as client:
             _check_fair(evaluation.policy, Metadata.from_fields(client.describe()))
-            yield _checked(client.act, name, actions)
+            yield lambda: _checked(client.episode().act, name, actions)
     elif ":" in name and not Path(name).exists():
-        yield _checked(_import_rule(name), name, actions)
+        rule = _checked(_import_rule(name), name, actions)
+        yield lambda: rule
     else:
         policy = Policy.load(name, onnx_output)
         _check_fair(evaluation.policy, policy.metadata)
-        yield _checked(policy.act, name, actions)
+        yield lambda: _checked(policy.episode().act, name, actions)
 
 
 def random_rule(actions: Actions, seed: int) -> Act:
@@ -70,10 +72,10 @@ def _checked(act: Act, name: str, actions: Actions) -> Act:
             raise PoiseError(f"the rival {name} failed: {in_words(error)}") from error
         try:
             choices = actions.choices_of(action)
-        except ValueError as error:
-            raise PoiseError(f"the rival {name} gave {error}") from None
+        except RequestError as error:
+            raise PoiseError(f"the rival {name} gave no valid action: {error}") from None
         if mask is not None and not actions.allows(mask, choices).all():
             raise PoiseError(f"the rival {name} chose action {action}, which the mask forbids")
-        return actions.to_env(choices[None])[0]
+        return actions.to_env(choices[None])[0] if actions.is_discrete else action
 
     return checked

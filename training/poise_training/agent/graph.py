@@ -14,8 +14,10 @@ from onnx import helper, numpy_helper
 from torch import nn
 
 from poise.policy.metadata import PRODUCER
-from poise.policy.spaces import Space
-from poise_training.agent.network import Features, Head, Network, Pixels
+from poise.policy.spaces import Array
+from poise_training.agent.head import Head
+from poise_training.agent.inputs import Features, Pixels, Towers
+from poise_training.agent.network import Network
 
 _OPSET, _IR_VERSION = 17, 8  # the oldest that have LayerNormalization
 
@@ -40,19 +42,20 @@ class Graph:
         return self.constants[-1].name
 
 
-def to_onnx(network: Network, space: Space) -> onnx.ModelProto:
+def to_onnx(network: Network, example: Array) -> onnx.ModelProto:
+    """`example` is a batch of what it takes."""
     graph = Graph()
     flowing = "state"
-    if space.is_image:
+    if example.dtype != np.float32:
         flowing = graph.add("Cast", flowing, to=onnx.TensorProto.FLOAT)
-    if len(space.input_shape) != 1:
+    if example.ndim != 2:
         flowing = graph.add("Flatten", flowing)
     for layer in network.layers:
         flowing = _write(layer, graph, flowing)
     graph.nodes[-1].output[0] = "q_values"
 
-    kind = helper.np_dtype_to_tensor_dtype(np.dtype(space.input_dtype))
-    state = helper.make_tensor_value_info("state", kind, ["batch", *space.input_shape])
+    kind = helper.np_dtype_to_tensor_dtype(example.dtype)
+    state = helper.make_tensor_value_info("state", kind, ["batch", *example.shape[1:]])
     shape: list[str | int] = ["batch", network.actions.width]
     q_values = helper.make_tensor_value_info("q_values", onnx.TensorProto.FLOAT, shape)
     return helper.make_model(
@@ -86,8 +89,19 @@ def _(layer: nn.Conv2d, graph: Graph, flowing: str) -> str:
 
 @_write.register
 def _(layer: Features, graph: Graph, flowing: str) -> str:
-    scaled = graph.add("Mul", graph.add("Sub", flowing, layer.mean), layer.scale)
-    hidden = _write(layer.linear, graph, scaled)
+    rows, zero = flowing, torch.zeros(())
+    if layer.has_changes:
+        later = graph.add("Gather", flowing, layer.later, axis=1)
+        rows = graph.add("Sub", flowing, graph.add("Where", layer.is_change, later, zero))
+    scaled = graph.add("Mul", graph.add("Sub", rows, layer.mean), layer.scale)
+    if layer.gaps is None:
+        hidden = _write(layer.linear, graph, scaled)
+    else:
+        is_missing = graph.add("IsNaN", flowing)
+        hidden = _write(layer.linear, graph, graph.add("Where", is_missing, zero, scaled))
+        flags = graph.add("Cast", is_missing, to=onnx.TensorProto.FLOAT)
+        gaps = graph.add("Gather", flags, layer.gappy, axis=1)
+        hidden = graph.add("Gemm", gaps, layer.gaps.weight, hidden, transB=1)
     if layer.table is None:
         return hidden
     columns = graph.add("Gather", flowing, layer.columns, axis=1)
@@ -104,6 +118,17 @@ def _(layer: Pixels, graph: Graph, flowing: str) -> str:
         flowing = graph.add("Transpose", flowing, perm=[0, 3, 1, 2])
     images = graph.add("Reshape", flowing, [-1, frames * colours, height, width])
     return graph.add("Mul", images, layer.scale)
+
+
+@_write.register
+def _(layer: Towers, graph: Graph, flowing: str) -> str:
+    tops = []
+    for tower in layer.towers:
+        top = graph.add("Gather", flowing, tower.columns, axis=1)
+        for storey in tower.layers:
+            top = _write(storey, graph, top)
+        tops.append(top)
+    return graph.add("Sum", *tops)
 
 
 @_write.register

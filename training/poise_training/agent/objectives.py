@@ -13,14 +13,19 @@ from poise.policy.actions import Actions
 
 
 def q_of(q: Tensor, columns: Tensor) -> Tensor:
-    """Each row's quantiles for its own action."""
-    return q.gather(2, columns.unsqueeze(1).expand(-1, q.shape[1], -1)).squeeze(2)
+    """Each row's quantiles for its own action: the mean of its choices'.
+
+    That is the decoupled Q-network of Seyde et al. (arXiv 2210.12566).
+    """
+    chosen = q.gather(2, columns.unsqueeze(1).expand(-1, q.shape[1], -1))
+    return chosen.squeeze(2) if chosen.shape[2] == 1 else chosen.mean(2)
 
 
 def greedy(q: Tensor, masks: Tensor | None, actions: Actions) -> Tensor:
     totals = q.sum(1) if q.shape[1] > 1 else q.squeeze(1)
     allowed = totals if masks is None else totals.where(masks, -torch.inf)
-    return allowed.max(1, keepdim=True).indices
+    choices = actions.best(allowed.cpu().numpy())
+    return torch.from_numpy(choices + actions.offsets).to(q.device)
 
 
 def td_target(r_t: Tensor, discount_t: Tensor, q_t_value: Tensor, a_t: Tensor) -> Tensor:

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poise.policy.spaces import Array
+from poise.policy.window import Window
 from poise_training.problem import Problem
+from poise_training.replay.packing import Packing
 from poise_training.replay.samplers import Prioritized, Sampler, Uniform
 from poise_training.replay.states import States
 from poise_training.seeds import Purpose, rng_for
@@ -59,8 +61,13 @@ class Replay(Stateful):
         branches: int = 1,
         mask_width: int = 0,
         spare_rows: int = 0,
+        window: Window | None = None,
     ) -> None:
-        """`spare_rows` are out of use before they are overwritten, so a file needs no copy."""
+        """`spare_rows` are out of use before they are overwritten, so a file needs no copy.
+
+        With a `window`, it takes and gives windows, and keeps only the latest state of each.
+        """
+        self.window = window
         self.states = states
         self.sampler = sampler
         self.gamma = gamma
@@ -97,7 +104,8 @@ class Replay(Stateful):
         self.spans[expiring] = 0
         self.sampler.admit(expiring * self.envs, self.spans[expiring])
         self.row = (row + 1) % self.rows
-        self.states.put(self.row * self.envs, step.next_states, step.real)
+        states = self.window.latest(step.next_states) if self.window else step.next_states
+        self.states.put(self.row * self.envs, states, step.real)
         if step.next_masks is not None:
             self.masks[self.row] = step.next_masks
 
@@ -108,12 +116,12 @@ class Replay(Stateful):
         masks = self.masks.reshape(self.spans.size, -1) if self.masks.size else None
         return Batch(
             slots,
-            self.states.take(slots),
+            self._inputs(slots),
             None if masks is None else masks.take(slots, 0),
-            self.actions.reshape(self.spans.size, -1).take(slots, 0).astype(np.int64),
+            self._choices(slots).astype(np.int64),
             self.returns.take(slots),
             self.discounts.take(slots),
-            self.states.take(ahead),
+            self._inputs(ahead),
             None if masks is None else masks.take(ahead, 0, mode="wrap"),
             weights,
         )
@@ -122,12 +130,24 @@ class Replay(Stateful):
         """The states that were acted in; or as many, evenly spread, as hold so many numbers."""
         most = max(8, numbers // (self.states.frames[0].size * self.states.depth))
         slots = np.flatnonzero(self.spans.ravel()[: self.states.used])
-        return self.states.take(slots[:: max(1, -(-len(slots) // most))])
+        return self._inputs(slots[:: max(1, -(-len(slots) // most))])
 
     def get_state(self) -> dict[str, Any]:
         state = super().get_state()
         used = self.states.used // self.envs
         return state | {name: state[name][:used].clone() for name in _BY_ROW}
+
+    def _choices(self, slots: Array) -> Array:
+        return self.actions.reshape(self.spans.size, -1).take(slots, 0, mode="wrap")
+
+    def _inputs(self, slots: Array) -> Array:
+        window = self.window
+        if window is None:
+            return self.states.take(slots)
+        known = np.minimum(self.states.ages.take(slots, mode="wrap"), window.history)
+        steps = slots[:, None] - np.arange(window.history + 1) * self.envs
+        actions = window.actions.numbers(self._choices(steps[:, 1:]))
+        return window.rows(self.states.take(steps), actions, known)
 
     def _extend_returns(self, step: Transitions, discounts: Array) -> None:
         self.open *= step.joins
@@ -145,9 +165,18 @@ def replay_for(problem: Problem, settings: Fitted, file: Path) -> Replay:
     envs, space, stack = settings.envs, problem.states, problem.stack
     spare = settings.rounds_per_checkpoint + 1 if settings.replay_on_disk else 0
     in_use = max(math.ceil(settings.replay_size / envs), settings.n_step + 2)
-    rows = in_use + spare + (stack.depth if stack else 1)
+    rows = in_use + spare + (stack.depth if stack else 1) + problem.history
+    has_pixels = not space.is_image and any(leaf.is_bytes for leaf in space.leaves)
+    packing = Packing(space) if has_pixels else None
     states = States(
-        rows, envs, space.input_shape, space.input_dtype, stack, file if spare else None
+        rows,
+        envs,
+        space.input_shape,
+        space.input_dtype,
+        stack,
+        file if spare else None,
+        packing,
+        problem.history,
     )
 
     rng = rng_for(settings.seed, Purpose.SAMPLING)
@@ -156,4 +185,13 @@ def replay_for(problem: Problem, settings: Fitted, file: Path) -> Replay:
         sampler = Prioritized(rng, rows * envs, settings.priority_alpha, settings.priority_beta)
     branches = problem.actions.branches
     mask_width = problem.actions.width if problem.masked else 0
-    return Replay(states, sampler, settings.gamma, settings.n_step, branches, mask_width, spare)
+    return Replay(
+        states,
+        sampler,
+        settings.gamma,
+        settings.n_step,
+        branches,
+        mask_width,
+        spare,
+        problem.window,
+    )

@@ -12,6 +12,7 @@ import psutil
 from poise.errors import UsageError
 from poise.policy.spaces import Array
 from poise_training.problem import Stack
+from poise_training.replay.packing import Packing
 from poise_training.state import Stateful, capture
 
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -30,32 +31,41 @@ class States(Stateful):
         dtype: Any,
         stack: Stack | None = None,
         file: Path | None = None,
+        packing: Packing | None = None,
+        history: int = 0,
     ) -> None:
         self.rows = rows
         self.envs = envs
         self.stack = stack
+        self.packing = packing
         self.used = 0  # slots
-        self.depth = stack.depth if stack else 1
+        self.depth = (stack.depth if stack else 1) + history  # the rows that one input draws on
+        if packing:
+            shape, dtype = (packing.width,), np.uint8
         whole = (rows * envs, *(shape[1:] if stack else shape))
         self.frames = _in_file(file, whole, dtype) if file else _in_memory(whole, dtype)
         self._frames = np.asarray(self.frames)  # a plain view is quicker to index than a memmap
-        self.ages = np.zeros(rows * envs if stack else 0, np.int16)  # steps into the episode
+        self.ages = np.zeros(rows * envs if stack or history else 0, np.int16)  # up to `depth`
 
     def put(self, start: int, states: Array, continuing: Array) -> None:
         slots = slice(start, start + self.envs)
         self.used = max(self.used, slots.stop)
+        if self.packing:
+            states = self.packing.pack(states)
         self._frames[slots] = states[:, -1] if self.stack else states
-        if self.stack:
+        if len(self.ages):
             before = self.ages[start - self.envs : start or None]
             self.ages[slots] = np.minimum(before + 1, self.depth) * continuing
 
     def take(self, slots: Array) -> Array:
-        """Slots wrap around the ring."""
+        """Slots wrap around the ring, and may have any shape."""
         if not self.stack:
-            return self._frames.take(slots, 0, mode="wrap")
-        back, ages = np.arange(self.depth)[::-1], self.ages.take(slots, mode="wrap")[:, None]
-        frames = slots[:, None] - np.minimum(back, ages) * self.envs
-        states: Array = self._frames.take(frames, 0, mode="wrap")
+            frames = self._frames.take(slots, 0, mode="wrap")
+            return self.packing.unpack(frames) if self.packing else frames
+        back = np.arange(self.stack.depth)[::-1]
+        ages = self.ages.take(slots, mode="wrap")[..., None]
+        earlier = slots[..., None] - np.minimum(back, ages) * self.envs
+        states: Array = self._frames.take(earlier, 0, mode="wrap")
         if self.stack.padding is not None:
             states[back > ages] = self.stack.padding
         return states

@@ -23,9 +23,9 @@ def exportable(
     random_return: float,
 ) -> Exportable:
     space = problem.states
-    states = replay.visited(10**6 if space.is_image else 10**7)
+    states = replay.visited(10**7 if isinstance(space.featured, slice) else 10**6)
     if not len(states):
-        states = space.encode(space.example())
+        states = problem.example()
     metadata = Metadata(
         format=FORMAT,
         state_space=space.description,
@@ -34,7 +34,8 @@ def exportable(
         actions=settings.action_names or problem.actions.names(),
         env={"id": settings.env, "args": settings.env_args, "wrappers": settings.wrappers},
         masked=problem.masked,
-        seen=None if space.is_image else _seen(states, report and report.extremes),
+        seen=_seen(problem, states, report and report.extremes),
+        history=problem.history,
         settings=settings.model_dump(exclude=MACHINE),
         seed=settings.seed,
         evaluation=report and _evaluation(report, candidate.steps, random_return),
@@ -55,12 +56,17 @@ def _evaluation(report: Report, steps: int, random_return: float) -> Json:
     }
 
 
-def _seen(rows: Array, extremes: Array | None) -> dict[str, list[float]]:
-    reached = rows if extremes is None else np.concatenate([rows, extremes])
+def _seen(problem: Problem, inputs: Array, extremes: Array | None) -> Json | None:
+    rows = np.ma.masked_invalid(problem.features(inputs))
+    if not rows.size:
+        return None
+    reached = rows
+    if extremes is not None:
+        reached = np.ma.masked_invalid(np.vstack([rows.data, problem.features(extremes)]))
     measures = {
         "low": reached.min(0),
         "high": reached.max(0),
         "mean": rows.mean(0, float),
         "deviation": rows.std(0, float),
     }
-    return {name: values.ravel().tolist() for name, values in measures.items()}
+    return {name: values.filled(0).tolist() for name, values in measures.items()}

@@ -51,7 +51,7 @@ class Exporter:
 
     def _model(self, weights: Weights) -> onnx.ModelProto:
         self.network.load_state_dict(weights)
-        return to_onnx(self.network, self.problem.states)
+        return to_onnx(self.network, self.problem.example())
 
 
 def export(policy: Exportable, path: Path) -> Policy:

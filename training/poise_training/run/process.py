@@ -9,7 +9,7 @@ import torch
 
 from poise.errors import UsageError
 from poise.machine import cpu_count
-from poise_training.agent.network import image_layout
+from poise_training.agent.network import pictures_in
 from poise_training.problem import Problem
 from poise_training.settings import Settings
 
@@ -17,7 +17,7 @@ from poise_training.settings import Settings
 def device_for(problem: Problem, settings: Settings) -> torch.device:
     if settings.device == "auto":
         # On a small network, launching kernels costs more than the CPU's whole update.
-        worth_it = image_layout(problem.states) is not None
+        worth_it = bool(pictures_in(problem))
         return torch.device("cuda" if worth_it and torch.cuda.is_available() else "cpu")
     device = torch.device(settings.device)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
@@ -28,7 +28,7 @@ def device_for(problem: Problem, settings: Settings) -> torch.device:
 @contextmanager
 def torch_threads(problem: Problem, settings: Settings) -> Iterator[None]:
     before = torch.get_num_threads()
-    is_large = problem.states.size > 4096
+    is_large = (problem.window or problem.states).size > 4096
     torch.set_num_threads(settings.threads or (cpu_count() if is_large else 1))
     torch.set_flush_denormal(True)  # a dead unit's moments decay into numbers that are slow to use
     try:

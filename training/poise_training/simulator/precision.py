@@ -5,32 +5,25 @@ from typing import Any
 import numpy as np
 
 from poise.errors import EnvError
-from poise.policy.spaces import Array, Json
+from poise.policy.spaces import Array, Space
 
 _LARGEST_EXACT_FLOAT32 = 2**24
 
 
-def numbers(space: Json, state: Any) -> Array:
-    """A state's columns as float64."""
-    if "spaces" not in space:
-        return np.array(state.tolist() if hasattr(state, "tolist") else state, float).ravel()
-    members = space["spaces"]
-    keyed = members.items() if isinstance(members, dict) else enumerate(members)
-    return np.concatenate([numbers(member, state[key]) for key, member in keyed])
-
-
-def check(states: list[Array], features: list[str]) -> None:
-    if not states:
+def check(space: Space, states: list[Any], names: list[str] | None) -> None:
+    names = names or space.feature_names()
+    if not names:
         return
-    exact = np.array(states)
-    rounded = exact.astype(np.float32)
-    for column in np.flatnonzero((exact != rounded).any(0)):
-        if _merges(exact[:, column], rounded[:, column]):
-            low, high = exact[:, column].min(), exact[:, column].max()
+    items = [space.root.flatten(state, "state") for state in states]
+    exact = np.array(items, float)[:, space.featured]
+    for name, column in zip(names, exact.T, strict=True):
+        values = column[~np.isnan(column)]
+        rounded = values.astype(np.float32)
+        if (values != rounded).any() and _merges(values, rounded):
             raise EnvError(
-                f"the feature {features[column]} has values from {low:.12g} to {high:.12g} that "
-                "float32, with its 7 digits, cannot tell apart; subtract an origin from it, such "
-                "as the start time, or make an id a Discrete"
+                f"the feature {name} has values from {values.min():.12g} to {values.max():.12g} "
+                "that float32, with its 7 digits, cannot tell apart; subtract an origin from it, "
+                "such as the start time, or make an id a Discrete"
             )
 
 

@@ -1,7 +1,8 @@
 """Try an environment before training, to find the problem that it poses and how to run it."""
 
+import copy
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -14,17 +15,20 @@ from gymnasium import wrappers
 from poise.environments import global_random
 from poise.environments.adapter import Adapter
 from poise.environments.copies import Codec, Copies, Local, Separate, Vectorized
+from poise.environments.memory import Remembering
 from poise.environments.processes import Processes
 from poise.environments.recipe import Env, Recipe, layers, time_limit
 from poise.environments.spaces import describe_states
 from poise.errors import EnvError
 from poise.machine import cpu_count
-from poise.policy.spaces import Array, build_space
+from poise.policy.spaces import Array, Json, build_space
 from poise_training.problem import Problem, Stack
 from poise_training.settings import Settings
 from poise_training.simulator import precision
+from poise_training.simulator.discovery import Survey
 
 _TRIAL_STEPS = 20, 200  # the fewest and the most
+_TRIAL_STEPS_FOR_TEXT = 1000
 _SLOW_STEP_SECONDS = 3e-4  # about three times the cost of asking another process for a step
 _LEARNS_STATISTICS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
 _KEEPS_STATES = (wrappers.TimeLimit, gym.RewardWrapper, gym.ActionWrapper)
@@ -34,21 +38,30 @@ _KEEPS_STATES = (wrappers.TimeLimit, gym.RewardWrapper, gym.ActionWrapper)
 class Simulator:
     recipe: Recipe
     problem: Problem
+    levels: int
     time_limit: int | None
     generators: set[str]  # the global ones that it draws from
     is_exclusive: bool  # only one can exist at a time
     vector_spec: Any  # its entry in the registry, if it has a vector version of its own
     processes: int  # the most that its copies are spread over
     may_stay_local: bool  # if they cannot be sent to other processes
+    notes: list[str]  # what it does with the parts of the state that are no plain numbers
 
     def copies(self, count: int) -> Copies:
+        copies, window = self._plain_copies(count), self.problem.window
+        return Remembering(copies, window) if window else copies
+
+    def _plain_copies(self, count: int) -> Copies:
         codec = Codec(self.problem.states, self.problem.actions)
         if self.vector_spec:
             return Vectorized(_make_vector(self.vector_spec, count), codec)
-        make = partial(Adapter, self.recipe, self.problem.masked, self.generators)
-        if min(self.processes, count) > 1:
-            with suppress(*[EnvError] * self.may_stay_local):
-                return Separate(Processes(make, count, min(self.processes, count)), codec)
+        make = partial(Adapter, self.recipe, self.problem.masked, self.levels, self.generators)
+        if (processes := min(self.processes, count)) > 1:
+            try:
+                return Separate(Processes(make, count, processes), codec)
+            except EnvError:
+                if not self.may_stay_local:
+                    raise
         return Separate(Local(make, range(count)), codec)
 
 
@@ -57,59 +70,68 @@ class _Trial:
     """Some steps of random play."""
 
     masked: bool = False
-    numbers: list[Array] = field(default_factory=list)  # of each state, before any rounding
-    opening: list[Array] = field(default_factory=list)  # the first episode's first states
+    states: list[Any] = field(default_factory=list)
+    opening: int = 0  # how many of them are the first episode's
     seconds: list[float] = field(default_factory=list)  # of each step
     generators: set[str] = field(default_factory=set)
     waits: bool = False  # it spends its time waiting, and not computing
 
 
-def probe(recipe: Recipe, settings: Settings) -> Simulator:
-    with closing(Adapter(recipe, settings.use_masks)) as adapter:
+def probe(recipe: Recipe, settings: Settings, earlier: Json | None = None) -> Simulator:
+    """`earlier` is the state space of weights that the run goes on with."""
+    with closing(Adapter(recipe, settings.use_masks, settings.levels)) as adapter:
         env = adapter.env
         _refuse_learning_wrappers(env)
-        codec = Codec(build_space(describe_states(env.observation_space)), adapter.actions)
-        Problem(*codec).check(settings)
+        described = describe_states(env.observation_space)
+        survey = Survey(described, settings)
         try:
-            trial = _play_randomly(adapter, codec, settings)
+            trial = _play_randomly(adapter, survey, settings)
+            notes = survey.adopt(earlier) if earlier else survey.complete()
+            codec = Codec(build_space(described), adapter.actions)
+            rows = [codec.encode([state])[0] for state in trial.states]
         except EnvError as error:
             raise EnvError(f"the environment failed in a trial before training: {error}") from error
-        precision.check(trial.numbers, settings.feature_names or codec.states.feature_names())
-        problem = Problem(*codec, trial.masked, _stack(env, trial.opening))
-        is_exclusive = settings.envs == 1 or _is_exclusive(env, recipe, settings)
+        stack = _stack(env, rows[: trial.opening])
+        problem = Problem(*codec, trial.masked, stack, settings.history)
+        problem.check(settings)
+        precision.check(codec.states, trial.states, settings.feature_names)
         may_be_vector = not (trial.masked or trial.generators or recipe.wrappers)
         return Simulator(
             recipe,
             problem,
+            settings.levels,
             time_limit(env),
             trial.generators,
-            is_exclusive,
+            is_exclusive=settings.envs == 1 or _is_exclusive(env, recipe, settings),
             vector_spec=_vector_spec(env, recipe) if may_be_vector else None,
             processes=_processes(trial, settings),
             may_stay_local=settings.parallel == "auto",
+            notes=notes,
         )
 
 
-def _play_randomly(adapter: Adapter, codec: Codec, settings: Settings) -> _Trial:
-    rng = np.random.default_rng(settings.seed)
+def _play_randomly(adapter: Adapter, survey: Survey, settings: Settings) -> _Trial:
+    """Where texts are to be counted, it also starts many episodes, as each may have its own."""
+    rng, actions = np.random.default_rng(settings.seed), adapter.actions
+    global_random.seed_all(settings.seed)
     before = global_random.fingerprints()
     started, computed = time.perf_counter(), time.process_time()
     outcome = adapter.reset(settings.seed)
     trial = _Trial(masked=outcome.mask is not None)
+    usual = int(np.clip(settings.steps // 100, *_TRIAL_STEPS))
     episode = 0
-    for _ in range(int(np.clip(settings.steps // 100, *_TRIAL_STEPS))):
-        row = codec.encode([outcome.state])[0]
-        if not codec.states.is_image:
-            trial.numbers.append(precision.numbers(codec.states.description, outcome.state))
-        if episode == 0 and len(trial.opening) < 5:
-            trial.opening.append(row.copy())
-        choices = codec.actions.best(rng.random((1, codec.actions.width)), outcome.mask)
+    for step in range(_TRIAL_STEPS_FOR_TEXT if survey.is_counting_texts else usual):
+        survey.note(outcome.state)
+        if step < usual:
+            trial.states.append(copy.deepcopy(outcome.state))
+            trial.opening += episode == 0
+        choices = actions.best(rng.random((1, actions.width)), outcome.mask)
         stepping = time.perf_counter()
-        if outcome.ended:
+        if outcome.ended or (step > usual and step % 5 == 0):
             episode += 1
             outcome = adapter.reset(settings.seed + episode)
         else:
-            outcome = adapter.step(codec.actions.to_env(choices)[0])
+            outcome = adapter.step(actions.to_env(choices)[0])
         trial.seconds.append(time.perf_counter() - stepping)
     after = global_random.fingerprints()
     trial.generators = {name for name in before if before[name] != after[name]}

@@ -136,8 +136,8 @@ class _Extremes:
 
     def widen(self, step: Step, _moving: Array) -> None:
         states, width = step.states, len(step.states)
-        self._lows[width] = np.minimum(self._lows.get(width, states), states)
-        self._highs[width] = np.maximum(self._highs.get(width, states), states)
+        self._lows[width] = np.fmin(self._lows.get(width, states), states)
+        self._highs[width] = np.fmax(self._highs.get(width, states), states)
 
     def rows(self) -> Array:
         return np.concatenate([*self._lows.values(), *self._highs.values()])

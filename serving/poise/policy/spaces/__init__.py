@@ -10,6 +10,18 @@ each column. `Space` puts the two together.
 from poise.policy.spaces.group import Group
 from poise.policy.spaces.leaf import Leaf
 from poise.policy.spaces.space import Space, build_space
+from poise.policy.spaces.text import Category, Unused
 from poise.policy.spaces.values import FLOAT32_MAX, Array, Json, shown
 
-__all__ = ["FLOAT32_MAX", "Array", "Group", "Json", "Leaf", "Space", "build_space", "shown"]
+__all__ = [
+    "FLOAT32_MAX",
+    "Array",
+    "Category",
+    "Group",
+    "Json",
+    "Leaf",
+    "Space",
+    "Unused",
+    "build_space",
+    "shown",
+]

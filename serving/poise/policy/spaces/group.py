@@ -1,15 +1,20 @@
 """The parts of a state that are made of other parts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from poise.arrays import plain
 from poise.policy.spaces.leaf import Leaf
-from poise.policy.spaces.values import Json, bad_state, shown
+from poise.policy.spaces.text import Category, Unused
+from poise.policy.spaces.values import Array, Json, bad_state, shown
 
 
 def build_part(description: Json, path: str = "") -> "Leaf | Group":
-    return Group(description, path) if "spaces" in description else Leaf(description, path)
+    if "spaces" in description:
+        return Group(description, path)
+    return {"Text": Category, "Unused": Unused}.get(description["type"], Leaf)(description, path)
 
 
 class Group:
@@ -23,7 +28,9 @@ class Group:
         for key, member in described.items() if self.named else enumerate(described):
             step = f".{key}" if self.named else f"[{key}]"
             self.members[key] = build_part(member, path + step)
-            self._steps.append((key, step, self.members[key]))
+            if not isinstance(self.members[key], Unused):
+                self._steps.append((key, step, self.members[key]))
+        self.needed = [key for key, _, _ in self._steps]
         self.leaves: list[Leaf] = [leaf for part in self.members.values() for leaf in part.leaves]
 
     def flatten(self, value: Any, where: str) -> list[Any]:
@@ -37,9 +44,13 @@ class Group:
             numbers += member.flatten(value[key], where + step)
         return numbers
 
+    def gather(self, values: Sequence[Any]) -> Array:
+        parts = [member.gather([value[key] for value in values]) for key, _, member in self._steps]
+        return np.concatenate(parts, axis=1)
+
     def nest(self, numbers: Iterator[float]) -> Any:
         values = {key: member.nest(numbers) for key, member in self.members.items()}
-        return values if self.named else list(values.values())
+        return {key: values[key] for key in self.needed} if self.named else list(values.values())
 
     def _check_length(self, value: Any, where: str) -> None:
         length = len(self.members)
@@ -54,6 +65,9 @@ class Group:
             return
         elif unknown := [key for key in value if key not in keys]:
             problem = f"{shown(unknown[0])} is not one of them"
+        elif lacking := [key for key in self.needed if key not in value]:
+            problem = f"{lacking[0]!r} is missing"
         else:
-            problem = f"{next(key for key in keys if key not in value)!r} is missing"
-        raise bad_state(f"{where} must be an object with the keys {', '.join(keys)}; {problem}")
+            return
+        listed = ", ".join(self.needed)
+        raise bad_state(f"{where} must be an object with the keys {listed}; {problem}")

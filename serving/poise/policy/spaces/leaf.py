@@ -20,14 +20,17 @@ class Leaf:
         dtype = np.dtype(description["dtype"])
         self.description = description
         self.path = path
-        self.label = path[1:] if path.startswith(".") else f"state{path}"
+        self.label = label_of(path)
         self.shape: tuple[int, ...] = tuple(description["shape"])
         self.size = math.prod(self.shape)
         self.whole = dtype.kind != "f"
         self.boolean = dtype.kind == "b" or kind == "MultiBinary"
         self.categorical = kind in ("Discrete", "MultiDiscrete")
         has_pixels = kind == "Box" and len(self.shape) > 1 and dtype.name in ("uint8", "bool")
-        self.is_image = has_pixels and not path
+        self.is_image = has_pixels and not path  # the whole state, which then stays bytes
+        self.is_picture = self.is_image or "picture" in description  # its numbers have no names
+        self.is_bytes = has_pixels and self.is_picture
+        self.may_be_missing = "missing" in description
         self.low = self._bound(description["low"], -np.inf)
         self.high = self._bound(description["high"], np.inf)
 
@@ -42,7 +45,7 @@ class Leaf:
             return self.low, self.high
         if self.boolean:
             return 0, 1
-        return (0, 255) if self.is_image else (-FLOAT32_MAX, FLOAT32_MAX)
+        return (0, 255) if self.is_bytes else (-FLOAT32_MAX, FLOAT32_MAX)
 
     def flatten(self, value: Any, where: str) -> list[Any]:
         """What stands in each column. Only the shape is checked."""
@@ -63,10 +66,21 @@ class Leaf:
             items = reduce(iadd, items, [])
         return items
 
+    def gather(self, values: Sequence[Any]) -> Array:
+        """An environment's arrays as [batch, size]. ValueError if they are anything else."""
+        rows = np.array(values)
+        if rows.dtype.kind not in "biuf" or rows.shape[1:] != self.shape:
+            raise ValueError
+        return rows.reshape(len(rows), -1)
+
     def nest(self, numbers: Iterator[float]) -> Any:
         """The inverse of `flatten`."""
         values = np.fromiter(numbers, float, self.size).reshape(self.shape)
-        return (values.astype(int) if self.whole else values).tolist()
+        if not self.may_be_missing:
+            return (values.astype(int) if self.whole else values).tolist()
+        known = np.array(np.nan_to_num(values).astype(int) if self.whole else values, object)
+        known[np.isnan(values)] = None
+        return known.tolist()
 
     def _walk(self, value: Any, where: str, index: tuple[int, ...]) -> list[Any]:
         wanted = self.shape[len(index) :]
@@ -85,6 +99,10 @@ class Leaf:
     def _bound(self, bound: Any, missing: float) -> Array:
         values = np.broadcast_to(np.array(bound, float), self.shape).ravel()
         return np.where(np.isnan(values), missing, values)
+
+
+def label_of(path: str) -> str:
+    return path[1:] if path.startswith(".") else f"state{path}"
 
 
 def _shape_of(value: Any) -> list[int]:

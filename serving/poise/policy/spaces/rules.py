@@ -35,6 +35,8 @@ class Rules:
         self._most = by_column([leaf.limits[1] for leaf in leaves], dtype)
         self._fractional = by_column([not leaf.whole for leaf in leaves], bool)
         self._has_whole = not self._fractional.all()
+        self._gappy = by_column([leaf.may_be_missing for leaf in leaves], bool)
+        self._has_gaps = self._gappy.any()
         self._boolean = by_column([leaf.boolean for leaf in leaves], bool).ravel().tolist()
         if self._size <= _FEW:
             self._lows = np.broadcast_to(self._least, self._size).tolist()
@@ -55,6 +57,8 @@ class Rules:
         right = (self._least <= rows) & (rows <= self._most)
         if self._has_whole and rows.dtype.kind == "f":
             right &= (np.floor(rows) == rows) | self._fractional
+        if self._has_gaps:
+            right |= np.isnan(rows) & self._gappy
         return None if np.count_nonzero(right) == right.size else int(right.argmin())
 
     def explain(self, column: int, value: Any) -> str:
@@ -70,11 +74,13 @@ class Rules:
             wanted = f"a {'whole' if leaf.whole else 'finite'} number within ±3.4e38"
         else:
             wanted = f"a whole number from {least:.0f} to {most:.0f}"
+        if leaf.may_be_missing:
+            wanted += ", or null"
         place = leaf.path + subscript(np.unravel_index(column, leaf.shape))
         return f"{place} must be {wanted}, got {shown(plain(value))}"
 
     def rows(self, items: list[Any]) -> Array:
-        """Flattened states as an array. What is no number becomes NaN, which no column takes."""
+        """Flattened states as an array. Null becomes NaN, and what is no number infinity."""
         values = self._packed(items)
         if values is None or (self._boolean != [True] and _has_booleans(items, values)):
             values = np.array(list(map(_number, items, cycle(self._boolean))), float)
@@ -105,7 +111,9 @@ def _has_booleans(items: list[Any], values: Array) -> bool:
 
 def _number(item: Any, may_be_boolean: bool) -> float:
     if type(item) is bool:
-        return item if may_be_boolean else math.nan
+        return item if may_be_boolean else math.inf
     if type(item) not in (int, float):
         item = plain(item)
-    return item if type(item) in (int, float) and abs(item) <= FLOAT32_MAX else math.nan
+    if item is None:
+        return math.nan
+    return item if type(item) in (int, float) and not abs(item) > FLOAT32_MAX else math.inf

@@ -1,25 +1,30 @@
 """A whole state's space."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from poise.policy.spaces.group import build_part
+from poise.policy.spaces.group import Group, build_part
 from poise.policy.spaces.leaf import Leaf
 from poise.policy.spaces.rules import Rules
+from poise.policy.spaces.text import Category
 from poise.policy.spaces.values import Array, Json, bad_state, subscript
 
 
-def build_space(description: Json) -> "Space":
-    return Space(description)
+def build_space(description: Json, features: Sequence[str] = ()) -> "Space":
+    """With `features`, a vector may also be given as an object with those names."""
+    return Space(description, features=features)
 
 
 class Space:
     """In messages, a state is called `name`, and one of a batch `name`s[i]."""
 
-    def __init__(self, description: Json, name: str = "state") -> None:
+    def __init__(
+        self, description: Json, name: str = "state", features: Sequence[str] = ()
+    ) -> None:
         self.description = description
         self.root = build_part(description)
         self.leaves = self.root.leaves
@@ -32,22 +37,33 @@ class Space:
         self._rules = Rules(self.leaves, self.input_dtype)
         self._array_shape = self.root.shape if isinstance(self.root, Leaf) else None
         self._batch_shape = (-1, *self.input_shape)
+        ends = np.cumsum([leaf.size for leaf in self.leaves]).tolist()
+        self._ends = dict(zip(self.leaves, ends, strict=True))
+        self.by_name = self._by_name(features)
 
     def encode(self, state: Any) -> Array:
         """One state, checked, as a batch of one."""
         if type(state) is np.ndarray and self._fits(state):
             return self._checked(state.reshape(1, -1), None, is_batch=False)
-        items = self.root.flatten(state, self._name)
+        items = self._flatten(state, self._name)
         if self._rules.are_plainly_right(items):
             return np.array(items, self.input_dtype).reshape(self._batch_shape)
         return self._checked(self._rules.rows(items), items, is_batch=False)
 
     def encode_batch(self, states: Sequence[Any]) -> Array:
         items = self.root.unnest(states) if isinstance(self.root, Leaf) else []
+        if self.by_name and dict in map(type, items[: len(states)]):
+            items = []
         if not items:
             for i, state in enumerate(states):
-                items += self.root.flatten(state, f"{self._name}s[{i}]")
+                items += self._flatten(state, f"{self._name}s[{i}]")
         return self._checked(self._rules.rows(items), items, is_batch=True)
+
+    def encode_arrays(self, states: Sequence[Any]) -> Array:
+        """An environment's states, which are mostly arrays already. Errors name one `state`."""
+        with suppress(LookupError, TypeError, ValueError, RuntimeError):
+            return self._checked(self.root.gather(states), None, is_batch=False)
+        return np.concatenate([self.encode(state) for state in states])
 
     def accept(self, inputs: Array) -> Array:
         """Check a batch that is already laid out as the network's input."""
@@ -64,8 +80,14 @@ class Space:
         return self.decode(np.clip(0, *self.bounds))
 
     def columns(self, leaf: Leaf) -> slice:
-        start = sum(earlier.size for earlier in self.leaves[: self.leaves.index(leaf)])
-        return slice(start, start + leaf.size)
+        return slice(self._ends[leaf] - leaf.size, self._ends[leaf])
+
+    @cached_property
+    def featured(self) -> Array | slice:
+        """The columns that `feature_names` names: all but the pictures'."""
+        is_named = [not leaf.is_picture for leaf in self.leaves]
+        sizes = [leaf.size for leaf in self.leaves]
+        return slice(None) if all(is_named) else np.repeat(is_named, sizes).nonzero()[0]
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -76,17 +98,37 @@ class Space:
     @property
     def layout(self) -> list[Any]:
         """Equal for spaces that take the same states. A Box's bounds are no part of it."""
-        return [(x.label, x.shape, x.whole, x.categorical and x.description) for x in self.leaves]
+        return [
+            (leaf.label, leaf.shape, leaf.whole, leaf.may_be_missing, _categories(leaf))
+            for leaf in self.leaves
+        ]
 
     def feature_names(self) -> list[str]:
-        """A name for each column, in order. An image's pixels have none."""
-        if self.is_image:
-            return []
+        """A name for each column, in order. A picture's pixels have none."""
         return [
             leaf.label + subscript(index)
             for leaf in self.leaves
+            if not leaf.is_picture
             for index in np.ndindex(() if leaf.size == 1 else leaf.shape)
         ]
+
+    def _by_name(self, features: Sequence[str]) -> Group | None:
+        """The state as an object of single numbers, where it is no object already."""
+        is_object = self.description["type"] == "Dict"
+        if is_object or len(features) != self.size or [*features] == self.feature_names():
+            return None
+        number: Json = {"type": "Box", "shape": [], "dtype": "float32", "low": None, "high": None}
+        singles = [
+            leaf.description if isinstance(leaf, Category) else number
+            for leaf in self.leaves
+            for _ in range(leaf.size)
+        ]
+        return Group({"type": "Dict", "spaces": dict(zip(features, singles, strict=True))})
+
+    def _flatten(self, state: Any, where: str) -> list[Any]:
+        if self.by_name and type(state) is dict:
+            return self.by_name.flatten(state, where)
+        return self.root.flatten(state, where)
 
     def _fits(self, array: Array) -> bool:
         return array.shape == self._array_shape and array.dtype.kind in "biuf"
@@ -100,3 +142,8 @@ class Space:
         which = f"{self._name}s[{row}]" if is_batch else self._name
         value = rows[row, column] if items is None else items[place]
         raise bad_state(which + self._rules.explain(column, value))
+
+
+def _categories(leaf: Leaf) -> Any:
+    """Any text may be sent for a text, so which ones are known is no part of a layout."""
+    return "text" if isinstance(leaf, Category) else leaf.categorical and leaf.description

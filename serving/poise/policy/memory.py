@@ -1,0 +1,63 @@
+"""Memory as callers carry it: the latest steps of an episode, oldest first.
+
+Each step is `{"state": …, "action": …}` in the environment's own terms, so that it means the same
+to any version of a policy.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from poise.errors import RequestError
+from poise.policy.spaces import Array, Json, Space, shown
+from poise.policy.window import Window
+
+Memory = list[Json] | None  # None at an episode's start
+
+_KEYS = {"state", "action"}
+
+
+def windows(window: Window, states: Array, memories: Sequence[Any], name: str = "memory") -> Array:
+    """The network's input for encoded states, each with its memory. `name` is for messages."""
+    if len(memories) != len(states):
+        raise _bad_memory(f"there are {len(states)} states but {len(memories)} memories")
+    earlier = np.zeros((len(states), 1 + window.history, window.states.size), states.dtype)
+    earlier[:, 0] = states.reshape(earlier[:, 0].shape)
+    taken = np.zeros((len(states), window.history, window.actions.branches), np.float32)
+    known = np.zeros(len(states), int)
+    for row, memory in enumerate(memories):
+        where = name if name == "memory" else f"{name}[{row}]"
+        if steps := _latest_first(memory, window.history, where):
+            known[row] = count = len(steps)
+            earlier[row, 1 : 1 + count] = _encode(window.states, steps, "state", where)
+            taken[row, :count] = _encode(window.actions.space, steps, "action", where)
+    return window.rows(earlier, taken, known)
+
+
+def extended(memory: Memory, state: Any, action: Any, history: int) -> list[Json]:
+    return [*(memory or ()), {"state": state, "action": action}][-history:]
+
+
+def _latest_first(memory: Any, history: int, where: str) -> list[Json]:
+    """A longer memory, from a version with more history, will do."""
+    if memory is None:
+        return []
+    steps: list[Any] = memory[: -history - 1 : -1] if type(memory) is list else [None]
+    if not all(type(step) is dict and step.keys() == _KEYS for step in steps):
+        raise _bad_memory(
+            f"{where} must be null at an episode's start, and then the last reply's memory; "
+            f"got {shown(memory)}"
+        )
+    return steps
+
+
+def _encode(space: Space, steps: list[Json], key: str, where: str) -> Array:
+    try:
+        return space.encode_batch([step[key] for step in steps]).reshape(len(steps), -1)
+    except RequestError as error:
+        raise _bad_memory(f"in {where}, counting from the latest step, {error}") from None
+
+
+def _bad_memory(message: str) -> RequestError:
+    return RequestError(message, "bad_memory")

@@ -1,0 +1,73 @@
+"""The parts of a state that are no numbers: text from a known set, and what is left out."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from poise.policy.spaces.leaf import Leaf
+from poise.policy.spaces.values import Array, Json, bad_state, shown
+
+
+class Category(Leaf):
+    """Its column holds the text's place among `categories`, or their count for any other text.
+
+    Null, which stands for no text, may be one of the categories.
+    """
+
+    def __init__(self, description: Json, path: str = "") -> None:
+        self.categories: list[str | None] = description["categories"]
+        numbers = {"shape": [], "dtype": "int64", "low": 0, "high": len(self.categories) - 1}
+        super().__init__(numbers | {"type": "Discrete"}, path)
+        self.description = description
+        self._places = {text: place for place, text in enumerate(self.categories)}
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        return 0, len(self.categories)
+
+    def flatten(self, value: Any, where: str) -> list[Any]:
+        if not isinstance(value, str | None):
+            value = self._as_text(value, where)
+        return [self._places.get(value, len(self.categories))]
+
+    def unnest(self, values: Sequence[Any]) -> list[Any]:
+        return []
+
+    def gather(self, values: Sequence[Any]) -> Array:
+        return np.array([self.flatten(value, self.label) for value in values])
+
+    def nest(self, numbers: Iterator[float]) -> Any:
+        """Which other text it was is lost."""
+        place = int(next(numbers))
+        return self.categories[place] if place < len(self.categories) else "(other)"
+
+    def _as_text(self, value: Any, where: str) -> str | None:
+        if isinstance(value, float) and value != value:  # how pandas writes a gap
+            return None
+        if isinstance(value, bool | int) and (text := str(value).lower()) in self._places:
+            return text
+        raise bad_state(
+            f"{where} must be text, such as {shown(self.categories[0])}, got {shown(value)}"
+        )
+
+
+class Unused(Leaf):
+    """It has no column. Anything may stand in its place, and a Dict need not have it."""
+
+    def __init__(self, description: Json, path: str = "") -> None:
+        super().__init__({"type": "Box", "shape": [0], "dtype": "f4", "low": 0, "high": 0}, path)
+        self.description = description
+
+    @property
+    def leaves(self) -> list[Leaf]:
+        return []
+
+    def flatten(self, value: Any, where: str) -> list[Any]:
+        return []
+
+    def gather(self, values: Sequence[Any]) -> Array:
+        return np.empty((len(values), 0), np.uint8)
+
+    def nest(self, numbers: Iterator[float]) -> None:
+        return None
