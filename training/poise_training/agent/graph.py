@@ -13,8 +13,10 @@ import torch
 from onnx import helper, numpy_helper
 from torch import nn
 
+from poise.policy.actions import Block
 from poise.policy.metadata import PRODUCER
 from poise.policy.spaces import Array
+from poise_training.agent.branches import Branches
 from poise_training.agent.head import Head
 from poise_training.agent.inputs import Features, Pixels, Towers
 from poise_training.agent.network import Network
@@ -136,4 +138,26 @@ def _(layer: Head, graph: Graph, flowing: str) -> str:
     """The mean over quantiles, the dueling mix and the reward unit are linear: one matrix."""
     rows = torch.cat([layer.linear.weight.T, layer.linear.bias[None]]).double()
     folded = (layer.mix(rows).mean(1) * layer.unit).float()
-    return graph.add("Gemm", flowing, folded[:-1], folded[-1])
+    mean = graph.add("Gemm", flowing, folded[:-1], folded[-1])
+    return _write(layer.branches, graph, mean) if layer.branches.has_fixed_cost else mean
+
+
+@_write.register
+def _(layer: Branches, graph: Graph, flowing: str) -> str:
+    def columns(start: int, stop: int) -> str:
+        return graph.add("Slice", flowing, [start], [stop], [1])
+
+    def best_of(block: Block) -> str:
+        own = columns(block.columns.start, block.columns.stop)
+        by_branch = graph.add("Reshape", own, [-1, block.branches, block.size])
+        return graph.add("ReduceMax", by_branch, axes=[2], keepdims=0)
+
+    width = layer.actions.width
+    choices = columns(0, width)
+    fixed_cost = graph.add("Abs", columns(width, width + 1))
+    best = graph.add("Concat", *map(best_of, layer.actions.blocks), axis=1)
+    acting = graph.add("ReduceMean", best, axes=[1])
+    idle = graph.add("ReduceMean", graph.add("Gather", choices, layer.idle, axis=1), axes=[1])
+    idling = graph.add("Add", idle, fixed_cost)
+    if_idle = graph.add("Where", layer.is_idle, idling, graph.add("Min", choices, acting))
+    return graph.add("Where", graph.add("Greater", idling, acting), if_idle, choices)

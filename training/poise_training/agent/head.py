@@ -1,12 +1,14 @@
 """A network's last layer: a value for each choice of each branch."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from poise.policy.actions import Actions, Block
+from poise_training.agent.branches import Branches
+from poise_training.levels import coarse_levels
 
 _CURVES = 12  # whose sum is a Box's advantages
-_FIRST_WEIGHT = 0.1  # the branches' advantages start small, or their noise would choose
 
 
 class Head(nn.Module):
@@ -21,15 +23,20 @@ class Head(nn.Module):
         super().__init__()
         self.quantiles = quantiles
         self.dueling = dueling or not actions.is_discrete
+        self.branches = Branches(actions)
         # An action's Q-value is its branches' mean, so each must give larger advantages.
         gain = actions.branches**0.5
         self.blocks = [_Advantages(block, gain) for block in actions.blocks]
         self.registered = nn.ModuleList(self.blocks)
-        self._splits = [*(block.outputs for block in self.blocks), 1]
-        self.linear = nn.Linear(width, quantiles * (sum(self._splits[:-1]) + self.dueling))
-        if not actions.is_discrete:
-            self.linear.weight.data *= _FIRST_WEIGHT
-            self.linear.bias.data.zero_()
+        self._splits = [block.outputs for block in self.blocks]
+        self._splits += [self.dueling, self.branches.has_fixed_cost]
+        self.linear = nn.Linear(width, quantiles * sum(self._splits))
+        if not actions.is_discrete:  # no choice starts out ahead
+            with torch.no_grad():
+                for parameter in self.linear.parameters():
+                    by_quantile = parameter.view(quantiles, sum(self._splits), -1)
+                    by_quantile[:, : sum(self._splits[:-2])] = 0
+                    by_quantile.mul_(0.1)
         self.register_buffer("unit", torch.tensor(1.0))  # the reward that an output of 1 stands for
 
     def forward(self, hidden: Tensor) -> Tensor:
@@ -42,14 +49,19 @@ class Head(nn.Module):
             self.linear.bias.mul_(factor)
             self.unit.div_(factor)
 
+    def use_levels(self, coarse: bool) -> None:
+        for block in self.blocks:
+            if block.curves is not None:
+                block.curves.copy_(_chebyshev(block.size, coarse) * block.gain)
+
     def mix(self, outputs: Tensor) -> Tensor:
         """It is linear, so an export folds it into the weights."""
         outputs = outputs.view(len(outputs), self.quantiles, -1)
         if not self.dueling:
             return outputs
-        *parts, value = outputs.split_with_sizes(self._splits, 2)
+        *parts, value, fixed_cost = outputs.split_with_sizes(self._splits, 2)
         q = [block.forward(part, value) for block, part in zip(self.blocks, parts, strict=True)]
-        return q[0] if len(q) == 1 else torch.cat(q, 2)
+        return torch.cat([*q, fixed_cost], 2) if self.branches.has_fixed_cost else q[0]
 
 
 class _Advantages(nn.Module):
@@ -60,9 +72,11 @@ class _Advantages(nn.Module):
     def __init__(self, block: Block, gain: float) -> None:
         super().__init__()
         self.branches = block.branches
+        self.size = block.size
         self.gain = gain
-        curves = _chebyshev(block.size) * gain if block.ordered and block.size > 2 else None
-        self.register_buffer("curves", curves, persistent=False)
+        is_smooth = block.ordered and block.size > 2
+        curves = _chebyshev(block.size, coarse=False) * gain if is_smooth else None
+        self.register_buffer("curves", curves)
         self.outputs = block.branches * (block.size if curves is None else len(curves))
 
     def forward(self, outputs: Tensor, value: Tensor) -> Tensor:
@@ -76,11 +90,17 @@ class _Advantages(nn.Module):
         return advantages.flatten(2) + value
 
 
-def _chebyshev(levels: int) -> Tensor:
+def _chebyshev(levels: int, coarse: bool) -> Tensor:
     """Polynomials over the levels, the rougher the smaller.
 
-    What one level earns then teaches its neighbours too, so fine levels cost no more experience.
+    What one level earns then teaches its neighbours too, so fine levels cost little experience.
+    `coarse` ones are straight between the coarse levels, so that the best level is one of those.
     """
-    degrees = torch.arange(1, min(levels, _CURVES + 1)).unsqueeze(1)
-    curves = torch.cos(degrees * torch.linspace(-1, 1, levels).acos())
-    return (curves - curves.mean(1, keepdim=True)) / (degrees / 2).clamp(min=1)
+    knots = coarse_levels(levels)
+    degrees = np.arange(1, min(levels, _CURVES + 1))[:, None]
+    curves = np.cos(degrees * np.arccos(np.linspace(-1, 1, levels))) / np.maximum(degrees / 2, 1)
+    curves -= curves[:, knots].mean(1, keepdims=True)
+    if coarse:
+        curves = np.array([np.interp(range(levels), knots, curve[knots]) for curve in curves])
+        curves[len(knots) - 1 :] = 0
+    return torch.tensor(curves, dtype=torch.float32)

@@ -31,6 +31,7 @@ class Learner(Stateful):
         self.optimizer = Optimizer(self.network.trainable, matrices)
         self.updates = 0
         self._actions = network.actions
+        self._branches = self.network.head.branches
         self._unit = self.network.unit
         self._last: tuple[Tensor, Tensor] | None = None
 
@@ -47,10 +48,14 @@ class Learner(Stateful):
         self.network.head.rescale(self.settings.reward_scale / reward_scale)
         self._copy_network()
 
+    def use_levels(self, coarse: bool) -> None:
+        for network in (self.network, self.target, self.average):
+            network.head.use_levels(coarse)
+
     def values(self, states: Array) -> Array:
         """Ranks choices as the Q-values do."""
         with torch.inference_mode():
-            return self.network.forward(self._tensor(states)).sum(1).cpu().numpy()
+            return self._branches.values(self.network.forward(self._tensor(states))).cpu().numpy()
 
     def update(self, batch: Batch, learning_rate: float) -> Array | None:
         """Gives the size of each transition's TD error, if the batch was drawn by priority."""
@@ -60,9 +65,12 @@ class Learner(Stateful):
             target = self._td_target(batch)
             if self.settings.action_gap:
                 target -= self.settings.action_gap * self._action_gap(s_tm1, a_tm1, batch.masks)
-        predicted = objectives.q_of(self.network.forward(s_tm1), a_tm1)
+        q_tm1 = self.network.forward(s_tm1)
+        predicted = self._branches.q_of(q_tm1, a_tm1)
         weights = self._optional(batch.weights)
         loss = objectives.loss(predicted, target, weights, self.settings.huber)
+        if self._branches.has_fixed_cost and batch.masks is not None:
+            loss = loss + self._branches.temptation(q_tm1, self._tensor(batch.masks))
         self.optimizer.minimize(loss, learning_rate)
 
         self.updates += 1
@@ -85,17 +93,22 @@ class Learner(Stateful):
         return {name: w.to("cpu", copy=True) for name, w in network.state_dict().items()}
 
     def _td_target(self, batch: Batch) -> Tensor:
+        """With `double`, it is that of van Hasselt et al. (arXiv 1509.06461)."""
         s_t = self._tensor(batch.next_states)
         q_t_value = self.target.forward(s_t)
         q_t_selector = self.network.forward(s_t) if self.settings.double else q_t_value
-        a_t = objectives.greedy(q_t_selector, self._optional(batch.next_masks), self._actions)
+        q_t = self._branches.q_of(q_t_value, self._greedy(q_t_selector, batch.next_masks))
         r_t = self._tensor(batch.returns) / self._unit
-        return objectives.td_target(r_t, self._tensor(batch.discounts), q_t_value, a_t)
+        return objectives.td_target(r_t, self._tensor(batch.discounts), q_t)
 
     def _action_gap(self, s_tm1: Tensor, a_tm1: Tensor, masks: Array | None) -> Tensor:
-        q_tm1 = self.target.forward(s_tm1)
-        best = objectives.greedy(q_tm1, self._optional(masks), self._actions)
-        return objectives.action_gap(q_tm1, a_tm1, best)
+        """Advantage learning (Bellemare et al., arXiv 1512.04860) takes a share off targets."""
+        q_tm1, q_of = self.target.forward(s_tm1), self._branches.q_of
+        return (q_of(q_tm1, self._greedy(q_tm1, masks)) - q_of(q_tm1, a_tm1)).mean(1, keepdim=True)
+
+    def _greedy(self, q: Tensor, masks: Array | None) -> Tensor:
+        choices = self._actions.best(self._branches.values(q).cpu().numpy(), masks)
+        return self._tensor(choices + self._actions.offsets)
 
     def _move_followers(self) -> None:
         settings = self.settings

@@ -50,7 +50,7 @@ class Network(nn.Module):
 
     def q_values(self, states: Tensor) -> Tensor:
         """In the environment's reward units."""
-        return self.forward(states).mean(1) * self.unit
+        return self.head.branches.values(self.forward(states)) * self.unit
 
 
 def seeded_network(problem: Problem, settings: Settings) -> Network:

@@ -12,7 +12,7 @@ from poise_training.settings import NETWORK, Settings
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 _GAMES_WITHOUT_NOOP = {"backgammon", "video_checkers"}
-_RETRAINING_EPSILON = 0.2
+_RETRAINING = {"epsilon_start": 0.2, "coarse_fraction": 0}
 
 
 def resolve(
@@ -32,7 +32,7 @@ def resolve(
     if chosen.get("wrappers", base.get("wrappers")) != base.get("wrappers"):
         base |= {"feature_names": None, "action_names": None}
     if earlier:
-        base |= {key: earlier[key] for key in NETWORK} | {"epsilon_start": _RETRAINING_EPSILON}
+        base |= {key: earlier[key] for key in NETWORK} | _RETRAINING
     settings = Settings.parse(merge(base, chosen))
     if settings.goal is None and chosen.get("goal_streak") not in (None, "none"):
         raise UsageError("goal_streak counts episodes over the goal, so it needs a goal")

@@ -53,11 +53,13 @@ class Trainer(Stateful):
         self.history = History()
         self.schedule_steps = settings.steps  # stays when a run is resumed with more steps
         self.learning_since: int | None = None
+        self._is_coarse: bool | None = None
 
     def rounds(self) -> Iterator[float | None]:
         """Until the budget is spent or the goal is met. Each gives its evaluation, or None."""
         experience, judge = self.experience, self.judge
         while experience.steps < self.settings.steps and not judge.goal_met:
+            self._set_levels()
             values = self.learner.values if self.has_learnt else None
             for episode in experience.advance(values, self._schedule()):
                 self.history.episodes.append(*episode)
@@ -105,6 +107,12 @@ class Trainer(Stateful):
     def _schedule(self) -> float:
         """The share of the schedules that is spent."""
         return min(1, self.experience.steps / self.schedule_steps)
+
+    def _set_levels(self) -> None:
+        is_coarse = self._schedule() < self.settings.coarse_fraction
+        if is_coarse != self._is_coarse:
+            self._is_coarse = is_coarse
+            self.learner.use_levels(is_coarse)
 
     def _end_warmup(self) -> None:
         if self.experience.steps < max(1, self.settings.warmup):

@@ -58,7 +58,8 @@ class Collector(Stateful):
             last = self._last or self._start()
             moving = ~last.ended
             greedy = self.actions.best(values(last.states), last.masks) if values else None
-            choices = self.explorer.choose(greedy, last.masks, self.epsilon)
+            is_coarse = progress < self.settings.coarse_fraction
+            choices = self.explorer.choose(greedy, last.masks, self.epsilon, is_coarse)
             step = self._last = self.journal.step(self.copies, choices, moving)
         except EnvError as error:
             raise EnvError(f"the environment failed at step {self.steps + 1:,}: {error}") from error

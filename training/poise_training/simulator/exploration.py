@@ -4,6 +4,7 @@ import numpy as np
 
 from poise.policy.actions import Actions
 from poise.policy.spaces import Array
+from poise_training.levels import coarse_mask
 from poise_training.seeds import Purpose, rng_for
 from poise_training.settings import Fitted, Settings
 from poise_training.state import Stateful
@@ -25,17 +26,20 @@ class Explorer(Stateful):
 
     def __init__(self, actions: Actions, settings: Fitted) -> None:
         self.actions = actions
+        self._is_coarse = coarse_mask(actions)
         self.longest_hold = settings.explore_hold
         self.rng = rng_for(settings.seed, Purpose.EXPLORING)
         self.held = np.zeros((settings.envs, actions.branches), int)
         self.holds_left = np.zeros((settings.envs, actions.branches), int)
 
-    def choose(self, greedy: Array | None, masks: Array | None, epsilon: float) -> Array:
+    def choose(
+        self, greedy: Array | None, masks: Array | None, epsilon: float, coarse: bool = False
+    ) -> Array:
         """With no greedy choices to go by, all are random."""
         branches = self.actions.branches
         draws = self.rng.random((len(self.held), branches + self.actions.width))
         exploring = draws[:, :branches] < (1 if greedy is None else epsilon)
-        random = self.actions.best(draws[:, branches:], masks)
+        random = self.actions.best(draws[:, branches:] + coarse * self._is_coarse, masks)
         if self.longest_hold > 1:
             random, exploring = self._hold(random, exploring, masks)
         return random if greedy is None else np.where(exploring, random, greedy)
