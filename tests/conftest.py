@@ -70,6 +70,21 @@ def zoo_flask(zoo):
         yield server
 
 
+@pytest.fixture(scope="session")
+def kinds_front(tmp_path_factory):
+    """It serves `kinds.write`'s policies, and logs its decisions to the folder `decisions`."""
+    import kinds
+
+    folder = tmp_path_factory.mktemp("kinds")
+    policies = kinds.write(folder)
+    decisions = tmp_path_factory.mktemp("decisions")
+    with Server(folder, decision_log=decisions) as server:
+        server.folder = folder
+        server.policies = policies
+        server.decisions = decisions
+        yield server
+
+
 @pytest.fixture(params=["zoo_front", "zoo_flask"])
 def zoo_server(request):
     return request.getfixturevalue(request.param)

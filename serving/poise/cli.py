@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from poise.errors import PoiseError, UsageError
-from poise.service.options import Options, parameters
+from poise.service.options import ONNX_OUTPUT_HELP, Options, parameters
 
 FAILED, WRONG_USAGE, MISSED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
 
@@ -34,7 +34,7 @@ _env_option = click.option(
 _seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, help="The first episode's seed; the next add 1."
 )
-_output_option = click.option("--onnx-output", help="The output to use, of another tool's ONNX.")
+_output_option = click.option("--onnx-output", help=ONNX_OUTPUT_HELP)
 _key_option = click.option(
     "--api-key", envvar="POISE_API_KEY", show_envvar=True, help="The service's key."
 )

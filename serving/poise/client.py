@@ -5,7 +5,7 @@ import re
 import socket
 import threading
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import SplitResult, quote, urlsplit
 
 import orjson
@@ -13,6 +13,9 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from poise.arrays import is_numeric, plain
 from poise.errors import RequestError, ServiceError, UsageError
+
+if TYPE_CHECKING:
+    from poise.policy.action_form import ActionForm
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _KEY_ADVICE = (
@@ -45,21 +48,24 @@ class Client:
         self._acting = _Stream if self._address.scheme.startswith("ws") else _Http
         self._open: dict[tuple[type, int], _Http] = {}
         self._turn = threading.Lock()
+        self._forms: dict[str, ActionForm] = {}  # of the latest version
+        self._has_memory: bool | None = None
 
-    def act(self, state: Any, action_mask: Any = None) -> int:
-        action: int = self.ask(state, action_mask)["action"]
-        return action
+    def act(self, state: Any, action_mask: Any = None) -> Any:
+        """What `env.step` takes. A policy with memory acts through `episode()`."""
+        return self._action_in(self.ask(state, action_mask))
 
-    def episode(self) -> Self:
-        return self
+    def episode(self) -> "Episode":
+        """Something with the same `act` and `ask`, which carries the memory of one episode."""
+        if self._has_memory is None:
+            self._has_memory = bool(self.describe().get("history"))
+        return Episode(self, self._has_memory)
 
-    def ask(self, state: Any, action_mask: Any = None) -> dict[str, Any]:
-        """The service's whole reply: the action, the Q-values and the version."""
-        message = (
-            {"state": state}
-            if action_mask is None
-            else {"state": state, "action_mask": action_mask}
-        )
+    def ask(self, state: Any, action_mask: Any = None, **more: Any) -> dict[str, Any]:
+        """The service's whole reply, as its JSON. `more` are further keys, such as `memory`."""
+        message = {"state": state, **more}
+        if action_mask is not None:
+            message["action_mask"] = action_mask
         try:
             body = orjson.dumps(message, _listed)
         except TypeError as error:
@@ -82,6 +88,17 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _action_in(self, reply: dict[str, Any]) -> Any:
+        """JSON has no arrays or tuples, so the policy's description says where they belong."""
+        if type(reply["action"]) is int:
+            return reply["action"]
+        if (form := self._forms.get(reply["version"])) is None:
+            from poise.policy.action_form import ActionForm  # NumPy is slow to import
+
+            form = ActionForm(self.describe()["action_space"])
+            self._forms = {reply["version"]: form}
+        return form.from_json(reply["action"])
 
     def _exchange(self, kind: type["_Http"], path: str, body: bytes | None) -> dict[str, Any]:
         try:
@@ -122,6 +139,22 @@ class Client:
             self._open[key] = connection
         else:
             connection.close()
+        return reply
+
+
+class Episode:
+    def __init__(self, client: Client, has_memory: bool) -> None:
+        self._client = client
+        self._has_memory = has_memory
+        self.memory: list[dict[str, Any]] | None = None
+
+    def act(self, state: Any, action_mask: Any = None) -> Any:
+        return self._client._action_in(self.ask(state, action_mask))
+
+    def ask(self, state: Any, action_mask: Any = None) -> dict[str, Any]:
+        carried = {"memory": self.memory} if self._has_memory else {}
+        reply = self._client.ask(state, action_mask, **carried)
+        self.memory = reply.get("memory")
         return reply
 
 

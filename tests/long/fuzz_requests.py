@@ -23,6 +23,7 @@ with atheris.instrument_imports(include=["poise"]):
     from poise.service.server.http import HttpWire
     from poise.service.server.wire import Call, Ended
 
+import kinds  # noqa: E402
 from policies import foreign, untrained  # noqa: E402
 from toys import CUES  # noqa: E402
 
@@ -30,6 +31,7 @@ folder = Path(tempfile.mkdtemp())
 for name in ("float64", "matrix", "thousand", "discrete", "multi", "binary", "tuple", "dict"):
     untrained(folder / f"{name}.onnx", CUES[name][0], masked=name == "dict")
 foreign(folder / "other.onnx", outputs=["action"])
+kinds.write(folder)
 service = Service(
     Options(decision_log=folder, decision_log_bytes=10**6), Registry(folder, None), Tally()
 )
@@ -80,9 +82,32 @@ def ask(data):
     )
 
 
+def bodies_of_a_kind(route, policy, state):
+    mask = [1] * policy.output_size
+    episode = policy.episode()
+    episode.act(state, mask)
+    memory = episode.memory
+    if policy.space.by_name:
+        state = dict.fromkeys(policy.metadata.features, 0)
+    if route.name == "act":
+        yield json.dumps({"state": state, "action_mask": mask, "memory": memory}).encode()
+        yield json.dumps({"states": [state, state], "memories": [None, memory]}).encode()
+        return
+    text = json.dumps(memory).encode()
+    texts = {"datatype": "BYTES", "shape": [1]}
+    inputs = [
+        texts | {"name": "state", "data": [json.dumps(state)]},
+        texts | {"name": "memory", "parameters": {"binary_data_size": 4 + len(text)}},
+    ]
+    body = {"inputs": inputs, "parameters": {"binary_data_output": True}}
+    yield json.dumps(body).encode() + b"\0" + len(text).to_bytes(4, "little") + text
+
+
 def valid_bodies(route, name):
     space = service.registry.served[name].policy.space
     state, row = space.example(), space.encode(space.example())
+    if name in kinds.NAMES:
+        yield from bodies_of_a_kind(route, service.registry.served[name].policy, state)
     if route.name == "act":
         yield json.dumps({"state": state, "action_mask": [1, True]}).encode()
         yield json.dumps({"states": [state, state], "action_masks": [[1, 0], [0, 1]]}).encode(

@@ -78,7 +78,6 @@ def test_another_tools_file_answers_batches(tmp_path, kind):
 @pytest.mark.parametrize(
     ("kind", "words"),
     [
-        ({"inputs": ["obs", "mask"]}, "'obs'.*'mask'"),
         ({"outputs": ["q", "action"]}, "'q'.*'action'.*--onnx-output"),
         ({"ir": 99}, "IR version 99.*lower ir_version"),
     ],

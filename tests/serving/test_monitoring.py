@@ -18,12 +18,13 @@ from poise.service.monitoring.decision_log import DecisionLog
 from poise.service.monitoring.familiarity import Familiarity
 from poise.service.monitoring.journal import Journal
 from poise.service.policies.served import Served
+from poise.service.questions import Question
 from policies import untrained
 from servers import STATE, Server, eventually, poise
 
 POLICY = Policy.load(BUNDLED)
-SERVED = Served("p", POLICY)
 STATES = np.random.default_rng(0).normal(0, 0.05, (300, 4)).astype("f")
+ASKED = Question(Served("p", POLICY), STATES, None, word=None)
 
 
 def test_an_angle_in_degrees_is_flagged(server):
@@ -96,7 +97,7 @@ def logged(folder, most_bytes, times):
     dropped = []
     log = DecisionLog(Journal(folder, "decisions", most_bytes, 10), dropped.append)
     for i in range(times):
-        log.add({"request_id": str(i)}, SERVED, POLICY.decide(STATES), None)
+        log.add({"request_id": str(i)}, ASKED, POLICY.decide(STATES))
         log.flush()
     return log, dropped
 
@@ -118,7 +119,7 @@ def test_lines_lost_to_a_full_or_slow_disk_are_counted(tmp_path, monkeypatch):
     assert dropped == [300]
     for name in ("_BEHIND_BYTES", "_MOST_WAITING_BYTES", "_PATIENCE_SECONDS"):
         monkeypatch.setattr(decision_log, name, 0)
-    log.add({}, SERVED, POLICY.decide(STATES), None)
+    log.add({}, ASKED, POLICY.decide(STATES))
     assert dropped == [300, 299]
 
 

@@ -1,8 +1,10 @@
 """The page, in a real Chromium."""
 
 import json
+import shlex
 import shutil
 import subprocess
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from networks import shaped
+from poise import Policy
 from poise.environments.spaces import describe_states
 from poise.policy.policy import BUNDLED
 from policies import put, untrained
@@ -104,7 +107,9 @@ def test_it_asks_for_the_key_follows_a_swap_and_notices_the_end(page, tmp_path):
         page.get_by_label("API key").fill("clé")
         page.keyboard.press("Enter")
         expect(page.locator("#live")).to_be_visible()
-        expect(page.locator("#about")).to_contain_text(untrained(path).version)
+        about = Policy.load(BUNDLED).metadata
+        other = untrained(path, names=about.actions, features=about.features)
+        expect(page.locator("#about")).to_contain_text(other.version)
         assert not page.problems
     expect(page.locator("#status")).to_contain_text("not answering")
 
@@ -123,3 +128,27 @@ def test_a_state_with_its_own_mask_is_asked_once_and_as_made_up(page, tmp_path):
             expect(page.locator("#bars .forbidden")).to_have_text(str(forbidden))
         assert page.locator("#mask input").count() == 0
         assert server.metric("poise_actions_total") == 0 < server.metric("poise_made_up_total")
+
+
+def test_every_kind_of_policy_is_asked_and_what_cannot_be_drawn_is_said(page, kinds_front):
+    page.goto(kinds_front.url)
+    for name, policy in kinds_front.policies.items():
+        page.select_option("#policies", name)
+        expect(page.locator("#about")).to_contain_text(f"Name{name}Version")
+        asked = json.loads(shlex.split(page.inner_text("#curl"))[-1])
+        reply = kinds_front.post(asked, f"/policies/{name}/act", poise_made_up="true").json
+        expect(page.locator("#answer")).to_contain_text("Action ")
+        page.wait_for_function(
+            "(action) => answer.innerText.startsWith(`Action ${JSON.stringify(action)}`)",
+            arg=reply["action"],
+        )
+        said = page.inner_text("#limits")
+        assert ("has memory" in said) == bool(policy.window)
+        assert ("cannot yet draw" in said) == (not policy.form.is_discrete)
+        assert ("as JSON" in said) == (name in ("table", "sight", "diary"))
+        assert page.is_visible("#map-card") == (not said)
+        assert bool(page.locator("#bars > div").count()) == policy.form.is_discrete
+        if name == "diary":
+            printed = subprocess.check_output([sys.executable, "-c", page.inner_text("#python")])
+            assert json.loads(printed) == reply["action"]
+    assert not page.problems

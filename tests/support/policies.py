@@ -6,7 +6,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from poise.environments.spaces import describe_states
+from poise.environments.spaces import describe_actions, describe_states
 from poise.policy.actions import Actions
 from poise.policy.metadata import FORMAT, Metadata
 from poise.policy.spaces import build_space
@@ -19,18 +19,25 @@ CARTPOLE = gym.make("CartPole-v1").observation_space
 WEIGHTS = np.random.default_rng(0).normal(size=(4, 300))
 
 
-def untrained(path, states=CARTPOLE, actions=2, seed=0, start=0, **metadata):
-    space, settings = build_space(describe_states(states)), Settings(hidden=[16])
+def untrained(path, states=CARTPOLE, actions=2, seed=0, start=0, levels=5, names=None, **metadata):
+    """`states` is a space or its description, and `actions` a space or a Discrete's size."""
+    space = build_space(states if isinstance(states, dict) else describe_states(states))
+    if isinstance(actions, int):
+        actions = gym.spaces.Discrete(actions, start=start)
+    actions = Actions(describe_actions(actions, levels))
+    settings = Settings(hidden=[16])
     torch.manual_seed(seed)
     fields = {
         "format": FORMAT,
         "state_space": space.description,
-        "action_space": {"n": actions, "start": start},
+        "action_space": actions.description,
         "features": space.feature_names(),
-        "actions": [str(start + i) for i in range(actions)],
+        "actions": names or actions.names(),
+        "settings": {"levels": levels, "action_names": names},
     }
-    problem = Problem(space, Actions(fields["action_space"]))
-    weights, example = Network(problem, settings).state_dict(), space.encode(space.example())
+    problem = Problem(space, actions, history=metadata.get("history", 0))
+    weights = Network(problem, settings).state_dict()
+    example = problem.example()
     path.parent.mkdir(parents=True, exist_ok=True)
     return Exporter(problem, settings).write(weights, Metadata(**fields | metadata), example, path)
 

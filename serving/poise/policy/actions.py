@@ -5,13 +5,14 @@ A Box's choices are evenly spaced levels. Q-values and masks list all the choice
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from poise.policy.spaces import Array, Group, Json, Leaf, Space
-from poise.policy.spaces.values import subscript
+from poise.policy.action_form import ActionForm, with_few_digits
+from poise.policy.spaces import Array, Json, Leaf
 
 LEVELS = 33  # of a Box, by default; an odd number has the middle of the range
 
@@ -25,14 +26,12 @@ class Block(NamedTuple):
     ordered: bool  # its choices are levels, so neighbours are alike
 
 
-class Actions:
+class Actions(ActionForm):
     def __init__(self, description: Json) -> None:
+        super().__init__(description)
         self.description = description
-        self.is_discrete = "n" in description
-        self.space = Space(_as_space(description), "action")
         self.levels = [levels for leaf in self.space.leaves for levels in _levels(leaf)]
         self.sizes = [len(levels) for levels in self.levels]
-        self.branches = len(self.sizes)
         self.width = sum(self.sizes)
         self.offsets: Array = np.cumsum([0, *self.sizes[:-1]])  # each branch's first column
         ordered = [_is_box(leaf) for leaf in self.space.leaves for _ in range(leaf.size)]
@@ -61,52 +60,54 @@ class Actions:
         numbers: Array = self._values[choices + self.offsets]
         return numbers
 
+    def chosen(self, choices: Array) -> Array:
+        """As `Decisions.actions` has them."""
+        if not self.is_discrete:
+            return self._written[choices + self.offsets]  # type: ignore[no-any-return]
+        start = self.description["start"]
+        return (choices + start if start else choices)[:, 0]
+
     def to_env(self, choices: Array) -> list[Any]:
         """Each row as `env.step` takes it."""
         if self.is_discrete:
-            return (choices[:, 0] + self.description["start"]).tolist()  # type: ignore[no-any-return]
+            return self.to_json(self.chosen(choices))
         return self.from_numbers(self.numbers(choices))
-
-    def from_numbers(self, numbers: Array) -> list[Any]:
-        """The same, from what the choices stand for."""
-        return self._split(self.space.root, numbers)
 
     def choices_of(self, action: Any) -> Array:
         """The nearest choices to one action. A Box's bounds are not enforced."""
-        numbers = self.space.encode(action).ravel()
-        pairs = zip(self.levels, numbers, strict=True)
-        return np.array([np.abs(levels - number).argmin() for levels, number in pairs])
+        return self.nearest(self.space.encode(action))[0]  # type: ignore[no-any-return]
 
-    def branch_names(self) -> list[str]:
-        return [
-            leaf.path.removeprefix(".") + subscript(index) or "action"
-            for leaf in self.space.leaves
-            for index in np.ndindex(() if leaf.size == 1 else leaf.shape)
-        ]
+    def nearest(self, encoded: Array) -> Array:
+        """The choices, as [batch, branches], for actions that `space` has encoded."""
+        pairs = zip(self._borders, encoded.reshape(-1, self.branches).T, strict=True)
+        return np.stack([borders.searchsorted(numbers) for borders, numbers in pairs], axis=1)
+
+    def labels(self) -> list[tuple[str, str]]:
+        """Each column's branch, and what it stands for."""
+        branches = np.repeat(self.branch_names(), self.sizes).tolist()
+        values = (str(value).removesuffix(".0") for value in self._short.tolist())
+        return list(zip(branches, values, strict=True))
 
     def names(self) -> list[str]:
         """A name for each column."""
         if self.is_discrete:
             return [str(int(value)) for value in self._values]
-        pairs = zip(self.branch_names(), self.levels, strict=True)
-        return [f"{branch}={value:.6g}" for branch, levels in pairs for value in levels]
+        return [f"{branch}={value}" for branch, value in self.labels()]
 
-    def _split(self, part: Leaf | Group, numbers: Array) -> list[Any]:
-        if isinstance(part, Leaf):
-            own = numbers[:, self.space.columns(part)].astype(part.description["dtype"])
-            if part.description["type"] == "Discrete":
-                return own[:, 0].tolist()  # type: ignore[no-any-return]
-            return [row.reshape(part.shape) for row in own]
-        members = [self._split(member, numbers) for member in part.members.values()]
-        rows = zip(*members, strict=True)
-        return [dict(zip(part.members, row, strict=True)) if part.named else row for row in rows]
+    @cached_property
+    def _short(self) -> Array:
+        return np.concatenate([with_few_digits(levels) for levels in self.levels])
 
+    @cached_property
+    def _written(self) -> Array:
+        """Read as a double, a float32's 0.1 is below a bound of 0.1, so it keeps its digits."""
+        low, high = (np.repeat(bound, self.sizes) for bound in self.space.bounds)
+        return np.clip(self._short, low, high)
 
-def _as_space(description: Json) -> Json:
-    if "n" not in description:
-        return description
-    low, high = description["start"], description["start"] + description["n"] - 1
-    return {"type": "Discrete", "shape": [], "dtype": "int64", "low": low, "high": high}
+    @cached_property
+    def _borders(self) -> list[Array]:
+        """Half-way between each branch's neighbouring values."""
+        return [levels[:-1] + np.diff(levels.astype(float)) / 2 for levels in self.levels]
 
 
 def _is_box(leaf: Leaf) -> bool:

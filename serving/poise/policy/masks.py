@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from poise.errors import RequestError
+from poise.policy.actions import Actions
 from poise.policy.metadata import Metadata
 from poise.policy.spaces import Array, Group, Leaf, Space
 
@@ -11,7 +14,8 @@ KEY = "action_mask"
 
 
 class Masks:
-    def __init__(self, metadata: Metadata, states: Space) -> None:
+    def __init__(self, metadata: Metadata, states: Space, actions: Actions | None) -> None:
+        self._actions = actions
         self._count = len(metadata.actions)
         self.columns = _columns_in(states, self._count) if metadata.masked else None
         self.are_needed = metadata.masked and self.columns is None  # beside the state
@@ -29,20 +33,34 @@ class Masks:
         return self._read(self._space.accept, masks)
 
     def allowed(self, states: Array, sent: Array | None) -> Array | None:
-        """For each state, a flag for each action; or None, where all are allowed."""
+        """For each state, a flag for each Q-value; or None, where all are allowed."""
         if sent is not None and len(sent) != len(states):
             raise _bad_mask(f"there are {len(states)} states but {len(sent)} masks")
         if self.columns is not None:
-            own = _some(states[:, self.columns] > 0, f"the state's {KEY}")
-            return own if sent is None else _some(own & sent, f"{KEY}, with the state's own,")
+            own = self._some(states[:, self.columns] > 0, f"the state's {KEY}")
+            return own if sent is None else self._some(own & sent, f"{KEY}, with the state's own,")
         if sent is not None:
-            return _some(sent, KEY)
+            return self._some(sent, KEY)
         if self.are_needed and len(states):
             raise _bad_mask(
                 "this policy was trained with action masks, so it needs one: send action_mask "
                 f"(action_masks in a batch), {self._count} booleans for each state"
             )
         return None
+
+    def _some(self, allowed: Array, name: str) -> Array:
+        assert self._actions
+        has_any = np.logical_or.reduceat(allowed, self._actions.offsets, axis=1)
+        if has_any.all():
+            return allowed
+        row, branch = divmod(int(has_any.argmin()), self._actions.branches)
+        what = "action"
+        if self._actions.branches > 1:
+            first = self._actions.offsets[branch]
+            flags = f"flags {first} to {first + self._actions.sizes[branch] - 1}"
+            what = f"choice of {self._actions.branch_names()[branch]} ({flags})"
+        where = "" if len(allowed) == 1 else f" for states[{row}]"
+        raise _bad_mask(f"{name} allows no {what}{where}; at least one must be true")
 
     def _read(self, encode: Callable[[Any], Array], masks: Any) -> Array:
         if not self._count:
@@ -57,14 +75,6 @@ def _columns_in(states: Space, actions: int) -> slice | None:
     """RLlib's and PettingZoo's convention: a Dict with a flag for each action under `KEY`."""
     part = states.root.members.get(KEY) if isinstance(states.root, Group) else None
     return states.columns(part) if isinstance(part, Leaf) and part.size == actions else None
-
-
-def _some(allowed: Array, name: str) -> Array:
-    has_any = allowed.any(axis=1)
-    if has_any.all():
-        return allowed
-    where = "" if len(allowed) == 1 else f" for states[{has_any.argmin()}]"
-    raise _bad_mask(f"{name} allows no action{where}; at least one must be true")
 
 
 def _bad_mask(message: str) -> RequestError:

@@ -18,16 +18,16 @@ Memory = list[Json] | None  # None at an episode's start
 _KEYS = {"state", "action"}
 
 
-def windows(window: Window, states: Array, memories: Sequence[Any], name: str = "memory") -> Array:
-    """The network's input for encoded states, each with its memory. `name` is for messages."""
+def windows(window: Window, states: Array, memories: Sequence[Any]) -> Array:
+    """The network's input for encoded states, each with its memory."""
     if len(memories) != len(states):
         raise _bad_memory(f"there are {len(states)} states but {len(memories)} memories")
     earlier = np.zeros((len(states), 1 + window.history, window.states.size), states.dtype)
-    earlier[:, 0] = states.reshape(earlier[:, 0].shape)
+    earlier[:, 0] = states.reshape(len(states), window.states.size)
     taken = np.zeros((len(states), window.history, window.actions.branches), np.float32)
     known = np.zeros(len(states), int)
     for row, memory in enumerate(memories):
-        where = name if name == "memory" else f"{name}[{row}]"
+        where = "memory" if len(states) == 1 else f"memories[{row}]"
         if steps := _latest_first(memory, window.history, where):
             known[row] = count = len(steps)
             earlier[row, 1 : 1 + count] = _encode(window.states, steps, "state", where)

@@ -10,6 +10,7 @@ import numpy as np
 
 from poise.errors import PoiseError, PolicyError, RequestError
 from poise.policy import memory
+from poise.policy.action_form import ActionForm
 from poise.policy.actions import Actions
 from poise.policy.foreign import Network, adopt
 from poise.policy.masks import Masks
@@ -33,6 +34,12 @@ class Decisions(NamedTuple):
     masks: Array | None
     actions: Array  # [batch] for a Discrete; else each branch's number, [batch, branches]
     q_values: Array | None  # None where another tool's file gives only the action
+    choices: Array | None  # each branch's place among its Q-values, [batch, branches]
+
+    def row(self, index: int) -> "Decisions":
+        """One of them, as a batch of one."""
+        parts: list[Any] = [None if part is None else part[index : index + 1] for part in self]
+        return Decisions(*parts)
 
 
 class Policy:
@@ -43,7 +50,7 @@ class Policy:
         stored = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
         self._network: Network
         if stored is None:
-            self.metadata, self._network = adopt(session, onnx_output)
+            self.metadata, self._network = adopt(session, file.content, onnx_output)
         else:
             check_seal(file.content)
             self.metadata = Metadata.from_json(stored)
@@ -51,16 +58,18 @@ class Policy:
         self.file = file
         self.version = file.version
         self.space = build_space(self.metadata.state_space, self.metadata.features)
-        self.masks = Masks(self.metadata, self.space)
         described = self.metadata.action_space
-        self.actions = Actions(described) if described else None
+        self.actions = Actions(described) if described and self.metadata.actions else None
+        self.form = self.actions or ActionForm(described)
+        self.action_names = self.metadata.settings.get("action_names") and self.metadata.actions
+        self.masks = Masks(self.metadata, self.space, self.actions)
         self.window = None
         if self.actions and self.metadata.history:
             self.window = Window(self.space, self.actions, self.metadata.history)
         by_weights = max(_FEWEST_ROWS, _WEIGHT_BYTES_PER_RUN // file.size)
-        self._rows_per_run = max(
-            1, min(by_weights, _NUMBERS_PER_RUN // (self.window or self.space).size)
-        )
+        self.input_size = (self.window or self.space).size
+        self.output_size = len(self.metadata.actions) or self.form.branches
+        self._rows_per_run = max(1, min(by_weights, _NUMBERS_PER_RUN // self.input_size))
         self._try_out()
 
     @classmethod
@@ -85,24 +94,29 @@ class Policy:
     ) -> Decisions:
         """Act on a batch of encoded states."""
         masks = self.masks.allowed(states, masks)
-        q_values = self.run(self._inputs(states, memories))
-        if self.actions is None:
-            return Decisions(states, masks, q_values.astype(np.int64), None)
-        finite = np.isfinite(q_values)
+        output = self.run(self._inputs(states, memories))
+        finite = np.isfinite(output)
         if np.count_nonzero(finite) < finite.size:
             which = "the state" if len(states) == 1 else f"states[{finite.all(axis=1).argmin()}]"
             raise RequestError(f"{which} is so large that the network overflows", "bad_state")
-        choices = self.actions.best(q_values, masks)
-        if self.actions.is_discrete:
-            start = self.actions.description["start"]
-            return Decisions(states, masks, (choices + start if start else choices)[:, 0], q_values)
-        return Decisions(states, masks, self.actions.numbers(choices), q_values)
+        if self.actions is None:
+            return Decisions(states, masks, output, None, None)
+        choices = self.actions.best(output, masks)
+        return Decisions(states, masks, self.actions.chosen(choices), output, choices)
 
     def actions_of(self, made: Decisions) -> list[Any]:
         """As `env.step` takes them."""
-        if self.actions is None or self.actions.is_discrete:
-            return made.actions.tolist()  # type: ignore[no-any-return]
-        return self.actions.from_numbers(made.actions)
+        form = self.form
+        return form.to_json(made.actions) if form.is_discrete else form.from_numbers(made.actions)
+
+    def names_of(self, made: Decisions) -> list[Any]:
+        """By `action_names`: a name for each of a Discrete's, else a list with each branch's."""
+        assert self.actions and self.action_names and made.choices is not None
+        names = self.action_names
+        if self.actions.is_discrete:
+            return [names[choice] for (choice,) in made.choices.tolist()]
+        rows = (made.choices + self.actions.offsets).tolist()
+        return [[names[column] for column in row] for row in rows]
 
     def example(self) -> tuple[Array, Array | None]:
         """A state that it answers, as a batch of one, and the mask that must go with it."""
@@ -115,7 +129,7 @@ class Policy:
     def run(self, states: Array) -> Array:
         """The network's own output, for rows of its own input."""
         if not len(states):
-            return np.empty((0, self.actions.width) if self.actions else 0, np.float32)
+            return np.empty((0, self.output_size), np.float32)
         if len(states) <= self._rows_per_run:
             return self._network(states)
         starts = range(0, len(states), self._rows_per_run)
@@ -154,7 +168,7 @@ class Episode:
         made = policy._decide_once(state, action_mask, [self.memory])
         if policy.window:  # as copies: an environment may change its arrays
             state = policy.space.decode(made.states[0])
-            action = policy.window.actions.space.decode(made.actions[0])
+            (action,) = policy.form.to_json(made.actions)
             self.memory = memory.extended(self.memory, state, action, policy.window.history)
         return policy.actions_of(made)[0]
 

@@ -4,6 +4,8 @@ A window is the state, the earlier states from the latest back, the actions take
 many of them there have been. Its first state and the lowest action pad an episode's start.
 """
 
+import math
+
 import numpy as np
 
 from poise.policy.actions import Actions
@@ -28,7 +30,7 @@ class Window:
         latest = np.arange(batch)[:, None], np.minimum(np.arange(self.history + 1), known[:, None])
         taken = (np.arange(self.history) < known[:, None])[:, :, None]
         parts = states[latest], np.where(taken, actions, self.actions.space.bounds[0]), known
-        columns = [part.reshape(batch, part[:1].size) for part in parts]
+        columns = [part.reshape(batch, math.prod(part.shape[1:])) for part in parts]
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
     def opening(self, states: Array) -> Array:

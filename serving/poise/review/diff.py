@@ -13,10 +13,13 @@ import orjson
 
 from poise.errors import PoiseError, RequestError
 from poise.files import open_text
-from poise.policy import Policy
-from poise.policy.spaces import Json
+from poise.policy import Decisions, Policy
+from poise.policy.spaces import Array, Json
 
 _CHARACTERS_AT_ONCE = 1 << 20
+_NUMBERS_AT_ONCE = 1 << 22  # a short line may stand for a long window, or many Q-values
+
+Change = tuple[tuple[str, Any], ...]  # the fields of an entry in `changes`
 
 
 class Diff:
@@ -26,8 +29,8 @@ class Diff:
         self._policy = policy
         self._keep = keep
         self._name = name
-        self._decisions = self._unreadable = 0
-        self._changes: Counter[tuple[int, int]] = Counter()
+        self._decisions = self._changed = self._unreadable = 0
+        self._changes: Counter[Change] = Counter()
         self._largest: list[Json] = []
 
     def read(self, log: Path) -> "Diff":
@@ -47,15 +50,12 @@ class Diff:
         return self
 
     def figures(self) -> Json:
-        changed = self._changes.total()
         return {
             "decisions": self._decisions,
-            "changed": changed,
-            "share": changed / self._decisions,
+            "changed": self._changed,
+            "share": self._changed / self._decisions,
             "unreadable_lines": self._unreadable,
-            "changes": [
-                {"from": a, "to": b, "count": n} for (a, b), n in self._changes.most_common()
-            ],
+            "changes": [dict(change, count=n) for change, n in self._changes.most_common()],
             "largest": self._largest,
         }
 
@@ -68,53 +68,101 @@ class Diff:
         if self._unreadable:
             lines.append(f"Unreadable lines, left out: {self._unreadable:,}.")
         if self._largest:
-            common = (f"{a} → {b} ({count:,})" for (a, b), count in self._changes.most_common(5))
+            common = (f"{_in_words(change)} ({n:,})" for change, n in self._changes.most_common(5))
             lines += [
                 f"Most often: {', '.join(common)}.",
                 "",
                 f"{'gain':>10}  action   request, state",
             ]
         for entry in self._largest:
-            change, gain = f"{entry['action']} → {entry['new_action']}", entry["gain"]
+            change = " → ".join(orjson.dumps(entry[k]).decode() for k in ("action", "new_action"))
             where = orjson.dumps([entry.get("request_id"), entry["state"]]).decode()[1:-1]
-            lines.append(f"{gain:10.4g}  {change:8} {where[:120]}")
+            lines.append(f"{entry['gain']:10.4g}  {change:8} {where[:120]}")
         return "\n".join(lines)
 
     def _entries(self, file: TextIO) -> Iterator[list[Json]]:
         while lines := file.readlines(_CHARACTERS_AT_ONCE):
             parsed = [_parse(line) for line in lines if not line.isspace()]
             self._unreadable += parsed.count(None)
-            yield [entry for entry in parsed if entry and not entry.get("made_up")]
+            entries = [entry for entry in parsed if entry and not entry.get("made_up")]
+            policy = self._policy
+            size = max(1, _NUMBERS_AT_ONCE // (policy.input_size + policy.output_size))
+            yield from (entries[start : start + size] for start in range(0, len(entries), size))
 
     def _compare(self, entries: list[Json]) -> None:
+        if not entries:
+            return
+        form = self._policy.form
+        made = self._replay(entries)
+        try:
+            old = form.space.encode_batch([entry["action"] for entry in entries])
+        except RequestError as error:
+            raise PoiseError(f"the log has an action which the policy lacks: {error}") from None
+        old = old.reshape(len(entries), -1)
+        new = made.actions.reshape(old.shape).astype(old.dtype)
+        differs = self._differs(old, new)
+        gains = self._gains(old, made).tolist()
+        actions = form.to_json(made.actions)
+        changed = np.flatnonzero(differs.any(axis=1)).tolist()
+        leaders = [entries[i] | {"new_action": actions[i], "gain": gains[i]} for i in changed]
+        distinct = {_situation(entry): entry for entry in leaders + self._largest}
+        self._largest = heapq.nlargest(self._keep, distinct.values(), lambda entry: entry["gain"])
+        self._changes.update(self._described(old, new, differs))
+        self._changed += len(changed)
+        self._decisions += len(entries)
+
+    def _replay(self, entries: list[Json]) -> Decisions:
         policy = self._policy
+        if policy.window and not all("memory" in entry for entry in entries):
+            raise PoiseError("the policy has memory, and the one that wrote the log had none")
         masks = [entry.get("action_mask") for entry in entries]
         try:
             allowed = None
             if any(masks):
                 anything = None if policy.masks.are_needed else [1] * len(policy.metadata.actions)
                 allowed = policy.masks.read_batch([mask or anything for mask in masks])
-            made = policy.decide(policy.space.encode_batch([e["state"] for e in entries]), allowed)
+            states = policy.space.encode_batch([entry["state"] for entry in entries])
+            return policy.decide(states, allowed, [entry.get("memory") for entry in entries])
         except RequestError as error:
             raise PoiseError(f"the policy cannot take what is logged: {error}") from None
 
-        first = (policy.metadata.action_space or {}).get("start", 0)
-        changed = []
-        q_values: Any = [] if made.q_values is None else made.q_values
-        for i in np.flatnonzero(made.actions != [e["action"] for e in entries]).tolist():
-            old = entries[i]["action"]
-            new = int(made.actions[i])
-            gain = 0.0
-            if len(q_values):
-                if not 0 <= old - first < len(q_values[i]):
-                    raise PoiseError(f"the log has the action {old}, which the policy lacks")
-                gain = float(q_values[i][new - first] - q_values[i][old - first])
-            self._changes[old, new] += 1
-            changed.append((gain, new, i))
-        leaders = [entries[i] | {"new_action": new, "gain": gain} for gain, new, i in changed]
-        distinct = {orjson.dumps(entry["state"]): entry for entry in leaders + self._largest}
-        self._largest = heapq.nlargest(self._keep, distinct.values(), lambda entry: entry["gain"])
-        self._decisions += len(entries)
+    def _differs(self, old: Array, new: Array) -> Array:
+        """A network's own floats vary in their last digits with the size of the batch."""
+        if self._policy.actions or self._policy.form.is_discrete:
+            return np.asarray(old != new)
+        return ~np.isclose(old, new, rtol=1e-5, atol=1e-5)
+
+    def _gains(self, old: Array, made: Decisions) -> Array:
+        """An action's Q-value is the mean of its choices'. An old one has its nearest levels'."""
+        actions = self._policy.actions
+        if actions is None or made.q_values is None or made.choices is None:
+            return np.zeros(len(old))
+        before = np.take_along_axis(made.q_values, actions.nearest(old) + actions.offsets, 1)
+        after = np.take_along_axis(made.q_values, made.choices + actions.offsets, 1)
+        return np.asarray((after - before).mean(axis=1))
+
+    def _described(self, old: Array, new: Array, differs: Array) -> Iterator[Change]:
+        """For each branch that changes. A real number has too many values to count each."""
+        form = self._policy.form
+        names = form.branch_names()
+        are_whole = [leaf.whole for leaf in form.space.leaves for _ in range(leaf.size)]
+        columns = differs.nonzero()[1].tolist()
+        for column, a, b in zip(columns, old[differs].tolist(), new[differs].tolist(), strict=True):
+            branch = () if form.is_discrete else (("branch", names[column]),)
+            if are_whole[column]:
+                yield (*branch, ("from", int(a)), ("to", int(b)))
+            else:
+                yield (*branch, ("direction", "higher" if b > a else "lower"))
+
+
+def _in_words(change: Change) -> str:
+    fields = dict(change)
+    what = fields.get("direction") or f"{fields['from']} → {fields['to']}"
+    return f"{fields.get('branch', '')} {what}".lstrip()
+
+
+def _situation(entry: Json) -> bytes:
+    return orjson.dumps([entry["state"], entry.get("memory")])
 
 
 def _parse(line: str) -> Any:
@@ -123,5 +171,5 @@ def _parse(line: str) -> Any:
         entry = orjson.loads(line)
     except orjson.JSONDecodeError:
         return None
-    is_decision = type(entry) is dict and "state" in entry and type(entry.get("action")) is int
+    is_decision = type(entry) is dict and "state" in entry and entry.get("action") is not None
     return entry if is_decision else None

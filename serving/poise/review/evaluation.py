@@ -12,6 +12,7 @@ from poise.environments.recipe import time_limit
 from poise.environments.recording import Recording
 from poise.environments.stored import Setup
 from poise.errors import EnvError, RequestError
+from poise.policy.action_form import ActionForm, without_levels
 from poise.policy.actions import LEVELS, Actions
 from poise.policy.metadata import Metadata
 from poise.policy.spaces import Array, Json
@@ -91,9 +92,33 @@ class Evaluation:
         use_masks = bool(policy.actions and policy.settings.get("use_masks", True))
         levels = policy.settings.get("levels", LEVELS)
         adapter = Adapter(replace(recipe, args=recipe.args | args), use_masks, levels)
-        if policy.action_space not in (None, actions := adapter.actions.description):
+        if problem := misfit(policy, adapter.actions):
             adapter.close()
-            raise EnvError(
-                f"the policy's actions are {policy.action_space}, and these are {actions}"
-            )
+            raise EnvError(f"the policy's {problem}")
         return adapter
+
+
+def misfit(policy: Metadata, actions: Actions) -> str | None:
+    """Why an environment with these actions cannot take the policy's, if it cannot."""
+    if policy.actions:
+        fits = without_levels(policy.action_space) == without_levels(actions.description)
+    else:
+        fits = _has_room_for(actions, ActionForm(policy.action_space))
+    if fits:
+        return None
+    problem = (
+        f"actions are {policy.action_space or 'integers'}, and these are {actions.description}"
+    )
+    if policy.format is None and policy.actions and not actions.is_discrete:
+        problem += "; if its output is the action itself, pass --onnx-output action=NAME"
+    return problem
+
+
+def _has_room_for(actions: Actions, given: ActionForm) -> bool:
+    """Another tool's file shows the shape of its action, and whether it is whole, but no bounds."""
+    ours = [(leaf.path, leaf.shape) for leaf in actions.space.leaves]
+    theirs = [(leaf.path, leaf.shape) for leaf in given.space.leaves]
+    return ours == theirs and all(
+        leaf.boolean or leaf.whole == other.whole
+        for leaf, other in zip(actions.space.leaves, given.space.leaves, strict=True)
+    )

@@ -12,9 +12,10 @@ from poise.environments.adapter import in_words
 from poise.environments.recipe import import_user_module
 from poise.errors import PoiseError, RequestError, UsageError
 from poise.policy import Policy
+from poise.policy.action_form import ActionForm
 from poise.policy.actions import Actions
 from poise.policy.metadata import Metadata
-from poise.review.evaluation import Act, Agent, Evaluation
+from poise.review.evaluation import Act, Agent, Evaluation, misfit
 
 
 @contextmanager
@@ -28,14 +29,14 @@ def rival(
         yield lambda: rule
     elif "://" in name:
         with Client(name, api_key, made_up=True) as client:
-            _check_fair(evaluation.policy, Metadata.from_fields(client.describe()))
+            _check_fair(evaluation.policy, Metadata.from_fields(client.describe()), actions)
             yield lambda: _checked(client.episode().act, name, actions)
     elif ":" in name and not Path(name).exists():
         rule = _checked(_import_rule(name), name, actions)
         yield lambda: rule
     else:
         policy = Policy.load(name, onnx_output)
-        _check_fair(evaluation.policy, policy.metadata)
+        _check_fair(evaluation.policy, policy.metadata, actions)
         yield lambda: _checked(policy.episode().act, name, actions)
 
 
@@ -48,7 +49,10 @@ def random_rule(actions: Actions, seed: int) -> Act:
     return act
 
 
-def _check_fair(ours: Metadata, theirs: Metadata) -> None:
+def _check_fair(ours: Metadata, theirs: Metadata, actions: Actions) -> None:
+    are_integers = actions.is_discrete and ActionForm(theirs.action_space).is_discrete
+    if not are_integers and (problem := misfit(theirs, actions)):  # integers are checked one by one
+        raise PoiseError(f"the rival's {problem}")
     if problem := ours.clash(theirs):
         raise PoiseError(f"the rival cannot play these episodes: {problem}; evaluate each alone")
 
@@ -76,6 +80,6 @@ def _checked(act: Act, name: str, actions: Actions) -> Act:
             raise PoiseError(f"the rival {name} gave no valid action: {error}") from None
         if mask is not None and not actions.allows(mask, choices).all():
             raise PoiseError(f"the rival {name} chose action {action}, which the mask forbids")
-        return actions.to_env(choices[None])[0] if actions.is_discrete else action
+        return actions.from_json(action)
 
     return checked

@@ -66,7 +66,7 @@ class Exchange:
     def _settle(self, question: Question) -> Reply:
         made = question.decide()
         unfamiliar = self._service.accounts.decided(self._request, question, made)
-        return question.word(self._request, question.served, made, unfamiliar)
+        return question.word(self._request, question, made, unfamiliar)
 
     def _failure(self, error: Exception) -> Reply:
         if isinstance(error, RequestError):

@@ -12,6 +12,8 @@ from poise.service.policies.served import Served
 _SMALL_JSON_BYTES = 1 << 17
 _MANY_CONTAINERS = 200_000
 _SPARE_CONTAINERS = 100  # for what surrounds the states
+_STEP_BYTES = len('{"state":,"action":0}')
+_WINDOW_BYTES_PER_NUMBER = 4
 
 
 class Limits:
@@ -23,9 +25,14 @@ class Limits:
         return options.max_tensor_bytes if TENSOR_HEADER in headers else options.max_json_bytes
 
     def batch_size(self, served: Served) -> int:
-        """A reply has a Q-value for each action of each state, so a wide policy takes fewer."""
-        by_width = self._options.max_q_values // max(1, len(served.policy.metadata.actions))
-        return max(1, min(self._options.max_batch, by_width))
+        """A wide policy takes fewer. So does one whose windows would outgrow the largest body."""
+        options = self._options
+        policy = served.policy
+        most = min(options.max_batch, options.max_q_values // policy.output_size)
+        if policy.window:
+            window_bytes = _WINDOW_BYTES_PER_NUMBER * policy.window.size
+            most = min(most, options.max_tensor_bytes // window_bytes)
+        return max(1, most)
 
     def check_batch(self, served: Served, size: int) -> None:
         limit = self.batch_size(served)
@@ -45,11 +52,18 @@ class Limits:
     def _check_containers(self, served: Served, body: Body) -> None:
         """A body of tiny lists takes many times its size to parse, so count them first."""
         count = _containers(body) - _SPARE_CONTAINERS
-        for_each_state = _containers(served.example) + 1  # and for its mask
-        self.check_batch(served, count // for_each_state)
-        most_states = len(body) // (2 * served.policy.space.size)  # a digit and a comma
-        if count > max(_MANY_CONTAINERS, most_states * for_each_state):
-            shape = list(served.policy.space.input_shape)
+        policy = served.policy
+        per_state = policy.space.containers + 1  # and for its mask
+        state_bytes = 2 * policy.space.size  # a digit and a comma
+        most = len(body) // state_bytes * per_state
+        if policy.window:
+            per_step = per_state + policy.form.space.containers
+            most += len(body) // (state_bytes + _STEP_BYTES) * (per_step + 1)
+            per_state += policy.window.history * per_step + 1
+        if not policy.space.root.has_text:  # whose brackets are counted too
+            self.check_batch(served, count // per_state)
+        if count > max(_MANY_CONTAINERS, min(most, self.batch_size(served) * per_state)):
+            shape = list(policy.space.input_shape)
             problem = f"the body has too many lists and objects for states of shape {shape}"
             raise RequestError(problem, "bad_state")
 

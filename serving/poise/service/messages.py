@@ -13,7 +13,7 @@ MADE_UP_HEADER = "poise-made-up"
 LONGEST_ID = 200
 
 STATUSES = {
-    **dict.fromkeys(("bad_request", "bad_json", "bad_state", "bad_mask"), 400),
+    **dict.fromkeys(("bad_request", "bad_json", "bad_state", "bad_mask", "bad_memory"), 400),
     "unauthorized": 401,
     "forbidden": 403,
     "not_found": 404,

@@ -11,6 +11,7 @@ import click
 from poise.errors import UsageError, did_you_mean
 
 MIB = 1 << 20
+ONNX_OUTPUT_HELP = "The output to use, of another tool's ONNX: NAME, action=NAME or q_values=NAME."
 _COUNT, _PATH = click.IntRange(1), click.Path(path_type=Path)
 
 
@@ -28,7 +29,7 @@ class Options:
     allow_origin: tuple[str, ...] = _option(
         (), "Let pages from this origin, or *, call the service.", str, multiple=True
     )
-    onnx_output: str | None = _option(None, "The output to use, of another tool's ONNX.", str)
+    onnx_output: str | None = _option(None, ONNX_OUTPUT_HELP, str)
     access_log: bool = _option(False, "Log every request.", bool, is_flag=True)
     decision_log: Path | None = _option(None, "Log every decision to this folder.", _PATH)
     decision_log_bytes: int = _option(1024 * MIB, "The most that the decision log keeps.")

@@ -25,13 +25,18 @@ class Group:
         described = description["spaces"]
         self.members: dict[Any, Leaf | Group] = {}
         self._steps: list[tuple[Any, str, Leaf | Group]] = []
+        self._unused: list[tuple[Any, str, Unused]] = []
         for key, member in described.items() if self.named else enumerate(described):
             step = f".{key}" if self.named else f"[{key}]"
-            self.members[key] = build_part(member, path + step)
-            if not isinstance(self.members[key], Unused):
-                self._steps.append((key, step, self.members[key]))
+            self.members[key] = part = build_part(member, path + step)
+            if isinstance(part, Unused):
+                self._unused.append((key, step, part))
+            else:
+                self._steps.append((key, step, part))
         self.needed = [key for key, _, _ in self._steps]
         self.leaves: list[Leaf] = [leaf for part in self.members.values() for leaf in part.leaves]
+        self.outline: Any = {key: part.outline for key, part in self.members.items()}
+        self.has_text: bool = any(part.has_text for part in self.members.values())
 
     def flatten(self, value: Any, where: str) -> list[Any]:
         if self.named:
@@ -39,6 +44,8 @@ class Group:
         else:
             value = plain(value)
             self._check_length(value, where)
+        for key, step, unused in self._unused:
+            unused.flatten(value.get(key) if self.named else value[key], where + step)
         numbers = []
         for key, step, member in self._steps:
             numbers += member.flatten(value[key], where + step)

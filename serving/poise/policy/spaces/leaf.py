@@ -39,6 +39,16 @@ class Leaf:
         return [self]
 
     @property
+    def outline(self) -> Any:
+        """The keys and places of a state's parts, even of those that are left out."""
+        return None
+
+    @property
+    def has_text(self) -> bool:
+        """Whether a request may have text here."""
+        return False
+
+    @property
     def limits(self) -> tuple[Any, Any]:
         """A Box's bounds are advice; a category or a byte that does not exist is an error."""
         if self.categorical:

@@ -61,8 +61,8 @@ class Rules:
             right |= np.isnan(rows) & self._gappy
         return None if np.count_nonzero(right) == right.size else int(right.argmin())
 
-    def explain(self, column: int, value: Any) -> str:
-        """The words that follow the state's name."""
+    def explain(self, column: int, value: Any, key: str | None = None) -> str:
+        """The words that follow the state's name. `key` is the number's, if it was given by one."""
         for leaf in self._leaves:
             if column < leaf.size:
                 break
@@ -77,6 +77,7 @@ class Rules:
         if leaf.may_be_missing:
             wanted += ", or null"
         place = leaf.path + subscript(np.unravel_index(column, leaf.shape))
+        place = place if key is None else f".{key}"
         return f"{place} must be {wanted}, got {shown(plain(value))}"
 
     def rows(self, items: list[Any]) -> Array:

@@ -30,6 +30,7 @@ class Space:
         self.leaves = self.root.leaves
         self.size = sum(leaf.size for leaf in self.leaves)
         self.is_image = self.leaves[0].is_image
+        self.has_categories = any(isinstance(leaf, Category) for leaf in self.leaves)
         is_box = description["type"] == "Box"
         self.input_shape: tuple[int, ...] = self.leaves[0].shape if is_box else (self.size,)
         self.input_dtype: type[np.generic] = np.uint8 if self.is_image else np.float32
@@ -48,7 +49,7 @@ class Space:
         items = self._flatten(state, self._name)
         if self._rules.are_plainly_right(items):
             return np.array(items, self.input_dtype).reshape(self._batch_shape)
-        return self._checked(self._rules.rows(items), items, is_batch=False)
+        return self._checked(self._rules.rows(items), items, False, [state])
 
     def encode_batch(self, states: Sequence[Any]) -> Array:
         items = self.root.unnest(states) if isinstance(self.root, Leaf) else []
@@ -57,7 +58,7 @@ class Space:
         if not items:
             for i, state in enumerate(states):
                 items += self._flatten(state, f"{self._name}s[{i}]")
-        return self._checked(self._rules.rows(items), items, is_batch=True)
+        return self._checked(self._rules.rows(items), items, True, states)
 
     def encode_arrays(self, states: Sequence[Any]) -> Array:
         """An environment's states, which are mostly arrays already. Errors name one `state`."""
@@ -95,6 +96,11 @@ class Space:
         highs = np.concatenate([leaf.high for leaf in self.leaves])
         return lows, highs
 
+    @cached_property
+    def containers(self) -> int:
+        """The most lists and objects in the JSON of one state."""
+        return max(_containers(self.example()), 1 if self.by_name else 0)
+
     @property
     def layout(self) -> list[Any]:
         """Equal for spaces that take the same states. A Box's bounds are no part of it."""
@@ -115,7 +121,7 @@ class Space:
     def _by_name(self, features: Sequence[str]) -> Group | None:
         """The state as an object of single numbers, where it is no object already."""
         is_object = self.description["type"] == "Dict"
-        if is_object or len(features) != self.size or [*features] == self.feature_names():
+        if is_object or len({*features}) != self.size or [*features] == self.feature_names():
             return None
         number: Json = {"type": "Box", "shape": [], "dtype": "float32", "low": None, "high": None}
         singles = [
@@ -133,15 +139,25 @@ class Space:
     def _fits(self, array: Array) -> bool:
         return array.shape == self._array_shape and array.dtype.kind in "biuf"
 
-    def _checked(self, rows: Array, items: list[Any] | None, is_batch: bool) -> Array:
-        """`items` are what the caller wrote, where that was not the array itself."""
+    def _checked(
+        self, rows: Array, items: list[Any] | None, is_batch: bool, states: Sequence[Any] = ()
+    ) -> Array:
+        """`states` are what the caller wrote, if not the array itself, and `items` their parts."""
         place = self._rules.first_wrong(rows)
         if place is None:
             return rows.astype(self.input_dtype, order="C").reshape(self._batch_shape)
         row, column = divmod(place, self.size)
         which = f"{self._name}s[{row}]" if is_batch else self._name
         value = rows[row, column] if items is None else items[place]
-        raise bad_state(which + self._rules.explain(column, value))
+        key = None
+        if self.by_name and items and type(states[row]) is dict:
+            key = self.by_name.needed[column]
+        raise bad_state(which + self._rules.explain(column, value, key))
+
+
+def _containers(value: Any) -> int:
+    items = value.values() if type(value) is dict else value
+    return 1 + sum(map(_containers, items)) if type(value) in (dict, list) else 0
 
 
 def _categories(leaf: Leaf) -> Any:

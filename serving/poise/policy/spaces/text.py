@@ -8,6 +8,8 @@ import numpy as np
 from poise.policy.spaces.leaf import Leaf
 from poise.policy.spaces.values import Array, Json, bad_state, shown
 
+_DEEPEST = 64  # a state is written again, in the log and in a memory, and orjson has a limit
+
 
 class Category(Leaf):
     """Its column holds the text's place among `categories`, or their count for any other text.
@@ -21,6 +23,10 @@ class Category(Leaf):
         super().__init__(numbers | {"type": "Discrete"}, path)
         self.description = description
         self._places = {text: place for place, text in enumerate(self.categories)}
+
+    @property
+    def has_text(self) -> bool:
+        return True
 
     @property
     def limits(self) -> tuple[Any, Any]:
@@ -63,11 +69,24 @@ class Unused(Leaf):
     def leaves(self) -> list[Leaf]:
         return []
 
+    @property
+    def has_text(self) -> bool:
+        return True
+
     def flatten(self, value: Any, where: str) -> list[Any]:
-        return []
+        level = [value]
+        for _ in range(_DEEPEST):
+            level = [item for each in level for item in _within(each)]
+            if not level:
+                return []
+        raise bad_state(f"{where} has lists or objects nested more than {_DEEPEST} deep")
 
     def gather(self, values: Sequence[Any]) -> Array:
         return np.empty((len(values), 0), np.uint8)
 
     def nest(self, numbers: Iterator[float]) -> None:
         return None
+
+
+def _within(value: Any) -> Any:
+    return value.values() if type(value) is dict else value if type(value) is list else ()

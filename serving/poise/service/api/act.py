@@ -11,8 +11,13 @@ from poise.service.messages import Reply, Request, json_reply
 from poise.service.policies.served import Served
 from poise.service.questions import Question
 
-_ONE = frozenset({"state", "action_mask"})
-_BATCH = frozenset({"states", "action_masks"})
+_ONE = frozenset({"state", "action_mask", "memory"})
+_BATCH = frozenset({"states", "action_masks", "memories"})
+_SEND_MEMORY = (
+    'this policy has memory: send "memory": null at the start of an episode, and then each '
+    'reply\'s memory with the next state (in a batch, "memories" has one for each state); '
+    "in Python, client.episode() does that"
+)
 
 
 def act(service: Service, request: Request) -> Question:
@@ -26,26 +31,33 @@ def act(service: Service, request: Request) -> Question:
     if type(body) is not dict:
         body = {"state": body}
     if "state" in body and _ONE.issuperset(body):
-        return _ask_once(served, body["state"], body.get("action_mask"))
+        return _ask_once(served, body)
     if "states" in body and _BATCH.issuperset(body):
-        return _ask_of_batch(service, served, body["states"], body.get("action_masks"))
+        return _ask_of_batch(service, served, body)
     raise _with_example(_wrong_keys(body), served)
 
 
-def _ask_once(served: Served, state: Any, mask: Any) -> Question:
+def _ask_once(served: Served, body: Json) -> Question:
     policy = served.policy
+    state = body["state"]
     try:
         inputs = policy.space.encode(state)
     except RequestError as error:
         if type(state) is list and state and _fits(policy.space, state[0]):
             raise _hinting(error, 'for a batch, use the key "states"') from None
         raise
+    mask = body.get("action_mask")
     masks = None if mask is None else policy.masks.read(mask)
+    if "memory" in body:
+        return Question(served, inputs, masks, _word_one, (state,), (body["memory"],))
+    if policy.window:
+        raise RequestError(_SEND_MEMORY, "bad_memory")
     return Question(served, inputs, masks, _word_one, (state,))
 
 
-def _ask_of_batch(service: Service, served: Served, states: Any, masks: Any) -> Question:
+def _ask_of_batch(service: Service, served: Served, body: Json) -> Question:
     policy = served.policy
+    states = body["states"]
     try:
         _check_list(service, served, states, "states", "bad_state")
         inputs = policy.space.encode_batch(states)
@@ -54,21 +66,38 @@ def _ask_of_batch(service: Service, served: Served, states: Any, masks: Any) -> 
             raise _hinting(error, 'for one state, use the key "state"') from None
         raise
     allowed: Array | None = None
-    if masks is not None:
+    if (masks := body.get("action_masks")) is not None:
         _check_list(service, served, masks, "action_masks", "bad_mask")
         allowed = policy.masks.read_batch(masks)
-    return Question(served, inputs, allowed, _word_batch, states)
+    if "memories" in body:
+        _check_list(service, served, body["memories"], "memories", "bad_memory")
+    elif policy.window:
+        raise RequestError(_SEND_MEMORY, "bad_memory")
+    return Question(served, inputs, allowed, _word_batch, states, body.get("memories"))
 
 
-def _word_one(request: Request, served: Served, made: Decisions, unfamiliar: list[str]) -> Reply:
-    q_values = None if made.q_values is None else made.q_values[0]
-    return _reply(
-        {"action": made.actions.item(), "q_values": q_values}, request, served, unfamiliar
-    )
+def _word_one(request: Request, asked: Question, made: Decisions, unfamiliar: list[str]) -> Reply:
+    policy = asked.served.policy
+    actions = policy.form.to_json(made.actions)
+    fields = {"action": actions[0]}
+    if policy.action_names:
+        fields["action_name"] = policy.names_of(made)[0]
+    fields["q_values"] = None if made.q_values is None else made.q_values[0]
+    if asked.memories is not None:
+        fields["memory"] = asked.next_memories(actions)[0]
+    return _reply(fields, request, asked.served, unfamiliar)
 
 
-def _word_batch(request: Request, served: Served, made: Decisions, unfamiliar: list[str]) -> Reply:
-    return _reply({"actions": made.actions, "q_values": made.q_values}, request, served, unfamiliar)
+def _word_batch(request: Request, asked: Question, made: Decisions, unfamiliar: list[str]) -> Reply:
+    policy = asked.served.policy
+    actions = policy.form.to_json(made.actions)
+    fields: Json = {"actions": actions}
+    if policy.action_names:
+        fields["action_names"] = policy.names_of(made)
+    fields["q_values"] = made.q_values
+    if asked.memories is not None:
+        fields["memories"] = asked.next_memories(actions)
+    return _reply(fields, request, asked.served, unfamiliar)
 
 
 def _reply(fields: Json, request: Request, served: Served, unfamiliar: list[str]) -> Reply:
@@ -100,7 +129,8 @@ def _wrong_keys(body: dict[str, Any]) -> RequestError:
     else:
         problem = "the body has no state"
     return RequestError(
-        f"{problem}; the keys are state and action_mask, or states and action_masks"
+        f"{problem}; the keys are state, action_mask and memory, "
+        "or states, action_masks and memories"
     )
 
 

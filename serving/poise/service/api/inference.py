@@ -1,16 +1,15 @@
 """The Open Inference Protocol (KServe V2), with Triton's extension for binary tensors."""
 
-import math
 from functools import partial
 from importlib import metadata
-from itertools import chain
 from typing import Any
 
-import numpy as np
+import orjson
 
 from poise.errors import RequestError
-from poise.policy import Decisions
-from poise.policy.spaces import Array, Json, shown
+from poise.policy import Decisions, Policy
+from poise.policy.spaces import Array, Json, Leaf, shown
+from poise.service.api.tensors import CODES, TEXT, Input, field, parameter, write
 from poise.service.core import Service
 from poise.service.messages import (
     LONGEST_ID,
@@ -23,20 +22,34 @@ from poise.service.messages import (
 from poise.service.policies.served import Served
 from poise.service.questions import Question
 
-DATATYPES = {
-    "BOOL": np.dtype("?"),
-    **{f"UINT{8 * size}": np.dtype(f"<u{size}") for size in (1, 2, 4, 8)},
-    **{f"INT{8 * size}": np.dtype(f"<i{size}") for size in (1, 2, 4, 8)},
-    **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
-}
-_OUTPUTS = {"action": "INT64", "q_values": "FP32"}
-_KINDS = {
-    str: "text",
-    int: "a whole number",
-    bool: "true or false",
-    list: "a list",
-    dict: "an object",
-}
+Signature = dict[str, tuple[str, tuple[int, ...]]]  # each tensor's datatype, and a row's shape
+
+
+def inputs_of(policy: Policy) -> Signature:
+    """A text's number is its place in one version's list, so a state with text comes as JSON."""
+    space = policy.space
+    numbers = "UINT8" if space.is_image else "FP32", space.input_shape
+    inputs: Signature = {"state": (TEXT, ()) if space.has_categories else numbers}
+    if policy.masks.are_needed:
+        inputs["action_mask"] = "BOOL", (len(policy.metadata.actions),)
+    if policy.window:
+        inputs["memory"] = TEXT, ()
+    return inputs
+
+
+def outputs_of(policy: Policy) -> Signature:
+    form = policy.form
+    root = form.space.root
+    dtypes = {leaf.description["dtype"] for leaf in form.space.leaves if not leaf.whole}
+    datatype = "FP64" if "float64" in dtypes else "FP32" if dtypes else "INT64"
+    outputs = {"action": (datatype, root.shape if isinstance(root, Leaf) else (form.branches,))}
+    if policy.actions:
+        outputs["q_values"] = "FP32", (policy.actions.width,)
+    if policy.window:
+        outputs["memory"] = TEXT, ()
+    if policy.action_names:
+        outputs["action_name"] = TEXT, () if form.is_discrete else (form.branches,)
+    return outputs
 
 
 def server(service: Service, request: Request) -> Reply:
@@ -47,12 +60,8 @@ def server(service: Service, request: Request) -> Reply:
 def model(service: Service, request: Request) -> Reply:
     served = service.registry.find(request.args)
     policy = served.policy
-    actions = len(policy.metadata.actions)
-    datatype = "UINT8" if policy.space.is_image else "FP32"
-    inputs = [_about("state", datatype, *policy.space.input_shape)]
-    inputs += [_about("action_mask", "BOOL", actions)] if policy.masks.are_needed else []
-    outputs = [_about("action", _OUTPUTS["action"])]
-    outputs += [_about("q_values", _OUTPUTS["q_values"], actions)] if actions else []
+    inputs = _listed(inputs_of(policy))
+    outputs = _listed(outputs_of(policy))
     about = {"name": served.name, "versions": [policy.version], "platform": "onnx_onnxv1"}
     return json_reply(about | {"inputs": inputs, "outputs": outputs})
 
@@ -67,24 +76,38 @@ def infer(service: Service, request: Request) -> Question:
     length = _json_length(request)
     body = service.limits.read_json(served, request.body[:length], request)
     raw = memoryview(request.body)[length:]
-    inputs = _read_inputs(service, served, _field(body, "inputs", list), raw)
-    states = policy.space.accept(inputs["state"])
+    inputs = _read_inputs(service, served, request, field(body, "inputs", list), raw)
+    states, written = _read_states(policy, inputs["state"])
     masks = policy.masks.accept(inputs["action_mask"]) if "action_mask" in inputs else None
-    wanted = _wanted_outputs(body, served)
-    given = _field(body, "id", str, "")
-    word = partial(_word, given, wanted)
-    return Question(served, states, masks, word, notes=_adopt_id(request, given))
+    memories = inputs.get("memory")
+    if policy.window and memories is None:
+        raise RequestError(
+            f'this policy has memory: send the input memory, as {TEXT}, with "null" for each state '
+            "at the start of an episode, and then the output memory of the last reply",
+            "bad_memory",
+        )
+    offered = outputs_of(policy)
+    given = field(body, "id", str, "")
+    word = partial(_word, given, offered, _wanted_outputs(body, offered))
+    return Question(served, states, masks, word, written, memories, _adopt_id(request, given))
 
 
 def _word(
     given: str,
+    offered: Signature,
     wanted: dict[str, bool],
     request: Request,
-    served: Served,
+    asked: Question,
     made: Decisions,
     unfamiliar: list[str],
 ) -> Reply:
-    outputs, blobs = _write_outputs(wanted, {"action": made.actions, "q_values": made.q_values})
+    served = asked.served
+    written = [
+        write(name, offered[name][0], _output(name, offered[name][1], asked, made), as_bytes)
+        for name, as_bytes in wanted.items()
+    ]
+    outputs = [output for output, _ in written]
+    blobs = [blob for _, blob in written if blob is not None]
     version = served.policy.version
     answer: Json = {"model_name": served.name, "model_version": version, "outputs": outputs}
     if given:
@@ -96,6 +119,16 @@ def _word(
         return reply
     split = ((TENSOR_HEADER, str(len(reply.body))),)
     return Reply(b"".join([reply.body, *blobs]), 200, "application/octet-stream", split)
+
+
+def _output(name: str, shape: tuple[int, ...], asked: Question, made: Decisions) -> Any:
+    policy = asked.served.policy
+    if name == "memory":
+        memories = asked.next_memories(policy.form.to_json(made.actions))
+        return [orjson.dumps(memory).decode() for memory in memories]
+    if name == "action_name":
+        return policy.names_of(made)
+    return made.q_values if name == "q_values" else made.actions.reshape(-1, *shape)
 
 
 def _adopt_id(request: Request, given: str) -> Json | None:
@@ -114,100 +147,70 @@ def _json_length(request: Request) -> int:
 
 
 def _read_inputs(
-    service: Service, served: Served, tensors: list[Any], raw: memoryview
-) -> dict[str, Array]:
-    names = [_field(tensor, "name", str) for tensor in tensors]
-    if sorted(names) not in (["state"], ["action_mask", "state"]):
-        raise RequestError(f"the inputs must be state, and perhaps action_mask; got {shown(names)}")
-    inputs = {}
-    for name, tensor in zip(names, tensors, strict=True):
-        dtype = _datatype(tensor)
-        shape = _shape(tensor, service.options.max_tensor_bytes)
-        service.limits.check_batch(served, shape[0])
-        count = math.prod(shape)
-        size = _parameter(tensor, "binary_data_size", int, -1)
-        if size < 0:
-            numbers = _read_numbers(name, _field(tensor, "data", list), dtype, count)
-        elif size == count * dtype.itemsize and size <= len(raw):
-            numbers = np.frombuffer(raw[:size], dtype)
-            raw = raw[size:]
+    service: Service, served: Served, request: Request, tensors: list[Any], raw: memoryview
+) -> dict[str, Any]:
+    """An array for each tensor of numbers, and for each of texts a list of what their JSON says."""
+    names = [field(tensor, "name", str) for tensor in tensors]
+    if "state" not in names or len(CODES.keys() & names) < len(names):
+        raise RequestError(
+            f"the inputs must be state, and perhaps action_mask and memory; got {shown(names)}"
+        )
+    inputs: dict[str, Any] = {}
+    for tensor in tensors:
+        each = Input(tensor, service.options.max_tensor_bytes)
+        service.limits.check_batch(served, each.shape[0])
+        if each.name != "state" and each.is_text != (each.name == "memory"):
+            wanted = "BOOL" if each.is_text else TEXT
+            raise RequestError(f"{each.name}'s datatype must be {wanted}", CODES[each.name])
+        own = raw[: max(0, each.size)]
+        raw = raw[len(own) :]
+        if each.is_text:
+            inputs[each.name] = _parse(service, served, request, each.name, each.texts(own))
         else:
-            raise RequestError(f"{name} must have {count * dtype.itemsize:,} bytes, for its shape")
-        inputs[name] = numbers.reshape(shape)
+            inputs[each.name] = each.numbers(own)
     if raw:
         raise RequestError("the body goes on after the last tensor")
     return inputs
 
 
-def _datatype(tensor: Json) -> np.dtype[Any]:
-    datatype = _field(tensor, "datatype", str)
-    if datatype not in DATATYPES:
-        known = ", ".join(DATATYPES)
-        raise RequestError(f"{tensor['name']}'s datatype {shown(datatype)} is none of {known}")
-    return DATATYPES[datatype]
+def _parse(
+    service: Service, served: Served, request: Request, name: str, texts: list[bytes]
+) -> list[Any]:
+    """As one list, so that the limits on JSON hold for them all together."""
+    try:
+        values: list[Any] = service.limits.read_json(served, b"[%b]" % b",".join(texts), request)
+        if len(values) == len(texts):
+            return values
+    except RequestError as error:
+        if error.code != "bad_json":
+            raise
+    raise RequestError(f"each text of {name} must be one JSON value, as /act takes it", CODES[name])
 
 
-def _shape(tensor: Json, longest_row: int) -> list[int]:
-    shape: list[int] = _field(tensor, "shape", list)
-    are_lengths = len(shape) < 9 and set(map(type, shape)) == {int} and min(shape) >= 0
-    if not are_lengths or not 0 < math.prod(shape[1:]) <= longest_row:
-        wanted = "must be the batch's, then a row's"
-        raise RequestError(f"{tensor['name']}'s shape {wanted}; got {shown(shape)}")
-    return shape
+def _read_states(policy: Policy, sent: Array | list[Any]) -> tuple[Array, list[Any] | None]:
+    """Encoded, and as the caller wrote them if that was JSON."""
+    if isinstance(sent, list):
+        return policy.space.encode_batch(sent), sent
+    if policy.space.has_categories:
+        problem = f"this policy's states have text, so send each as JSON, in a tensor of {TEXT}"
+        raise RequestError(problem, "bad_state")
+    return policy.space.accept(sent), None
 
 
-def _read_numbers(name: str, data: list[Any], dtype: np.dtype[Any], count: int) -> Array:
-    while (types := set(map(type, data))) == {list} and len(set(map(len, data))) == 1:
-        data = list(chain.from_iterable(data))
-    if len(data) != count or not types <= ({bool, int} if dtype.kind == "b" else {int, float}):
-        code = "bad_state" if name == "state" else "bad_mask"
-        raise RequestError(f"{name}'s data must be {count:,} numbers, got {shown(data)}", code)
-    return np.array(data, float)
-
-
-def _wanted_outputs(body: Json, served: Served) -> dict[str, bool]:
-    """Their names, and whether each is wanted as bytes."""
-    offered = [*_OUTPUTS] if served.policy.metadata.actions else ["action"]
-    usual = _parameter(body, "binary_data_output", bool, False)
+def _wanted_outputs(body: Json, offered: Signature) -> dict[str, bool]:
+    """Their names, and whether each is wanted as bytes. Names of actions must be asked for."""
+    usual = parameter(body, "binary_data_output", bool, False)
     wanted = {}
-    for output in _field(body, "outputs", list, []):
-        name = _field(output, "name", str)
+    for output in field(body, "outputs", list, []):
+        name = field(output, "name", str)
         if name not in offered:
             raise RequestError(f"the outputs are {', '.join(offered)}; got {shown(name)}")
-        wanted[name] = _parameter(output, "binary_data", bool, usual)
-    return wanted or dict.fromkeys(offered, usual)
+        wanted[name] = parameter(output, "binary_data", bool, usual)
+    return wanted or {name: usual for name in offered if name != "action_name"}
 
 
-def _write_outputs(wanted: dict[str, bool], results: Json) -> tuple[list[Json], list[bytes]]:
-    outputs = []
-    blobs = []
-    for name, as_bytes in wanted.items():
-        array = results[name]
-        about: Json = {"name": name, "datatype": _OUTPUTS[name], "shape": array.shape}
-        outputs.append(about)
-        if as_bytes:
-            about["parameters"] = {"binary_data_size": array.nbytes}
-            blobs.append(array.tobytes())
-        else:
-            about["data"] = array.ravel()
-    return outputs, blobs
-
-
-def _about(name: str, datatype: str, *shape: int) -> Json:
-    return {"name": name, "datatype": datatype, "shape": [-1, *shape]}
-
-
-def _parameter(holder: Json, key: str, kind: type, default: Any) -> Any:
-    if "parameters" not in holder:
-        return default
-    return _field(_field(holder, "parameters", dict, {}), key, kind, default)
-
-
-def _field(holder: Any, key: str, kind: type, default: Any = None) -> Any:
-    if type(holder) is not dict:
-        raise RequestError(f"expected an object with {key!r}, got {shown(holder)}")
-    if type(value := holder.get(key)) is kind:
-        return value
-    if value is None and default is not None:
-        return default
-    raise RequestError(f"{key!r} must be {_KINDS[kind]}, got {shown(value)}")
+def _listed(signature: Signature) -> list[Json]:
+    return [
+        {"name": name, "datatype": datatype, "shape": [-1, *shape]}
+        for name, (datatype, shape) in signature.items()
+    ]

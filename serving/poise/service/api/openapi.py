@@ -4,22 +4,31 @@ from importlib import metadata
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
 import orjson
 
-from poise.policy.spaces import Group, Json, Leaf
-from poise.service.api.inference import DATATYPES
+from poise.policy import Policy
+from poise.policy.spaces import Json
+from poise.service.api import inference, schemas, tensors
+from poise.service.api.schemas import (
+    FLAG,
+    INTEGER,
+    NULL,
+    NUMBER,
+    TEXT,
+    array_of,
+    object_of,
+    or_null,
+)
 from poise.service.core import Service
 from poise.service.messages import STATUSES
 from poise.service.policies.served import Served
 
-_TEXT, _NUMBER, _INTEGER = {"type": "string"}, {"type": "number"}, {"type": "integer"}
-_FLAG = {"enum": [True, False, 0, 1]}
+_PLURALS = {"memory": "memories", "q_values": "q_values"}
 
 
 def document(service: Service) -> Json:
-    listed = _object({"name": _TEXT, "version": _TEXT}, closed=False)
-    policies = _object({"policies": _array(listed), "default": {"type": ["string", "null"]}})
+    listed = object_of({"name": TEXT, "version": TEXT}, closed=False)
+    policies = object_of({"policies": array_of(listed), "default": {"type": ["string", "null"]}})
     paths: Json = {"/policies": _get("List the policies", policies)}
     for name, served in sorted(service.registry.served.items()):
         acting = _act(served, service.limits.batch_size(served))
@@ -28,80 +37,99 @@ def document(service: Service) -> Json:
         paths |= {"/act": acting, "/policy": about} if name == service.registry.default else {}
         paths[f"/v2/models/{quote(name)}/infer"] = _infer(served)
     for path, key in (("/health", "live"), ("/ready", "ready")):
-        paths[path] = _get(f"Is it {key}?", _object({key: {"type": "boolean"}}), security=[])
-    paths["/metrics"] = _get("Prometheus metrics", _TEXT, "text/plain")
+        paths[path] = _get(f"Is it {key}?", object_of({key: {"type": "boolean"}}), security=[])
+    paths["/metrics"] = _get("Prometheus metrics", TEXT, "text/plain")
     return {
         "openapi": "3.1.0",
         "info": {"title": "Poise", "version": metadata.version("poise")},
         "paths": paths,
         "components": {
-            "schemas": {"Error": _object({"error": _TEXT, "code": {"enum": [*STATUSES]}})},
+            "schemas": {"Error": object_of({"error": TEXT, "code": {"enum": [*STATUSES]}})},
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
         "security": [{"key": []}] if service.access.needs_key else [],
     }
 
 
-def state_schema(space: Leaf | Group) -> Json:
-    if isinstance(space, Group):
-        members = {key: state_schema(member) for key, member in space.members.items()}
-        if space.named:
-            return _object(members)
-        return _array({}, len(members)) | {"prefixItems": [*members.values()]}
-    least, most = space.limits
-    bounds = {"minimum": np.min(least).item(), "maximum": np.max(most).item()}
-    bounded = (_INTEGER if space.whole else _NUMBER) | bounds
-    schema = number = _FLAG if space.boolean else bounded
-    for length in reversed(space.shape):
-        schema = _array(schema, length)
-    return {"anyOf": [schema, number]} if space.shape == (1,) else schema
-
-
 def _act(served: Served, max_batch: int) -> Json:
-    needs_mask = served.policy.masks.are_needed
-    state = state_schema(served.policy.space.root)
-    count = len(served.policy.metadata.actions)
-    null = {"type": "null"}
-    mask = _array(_FLAG, count) | {"contains": {"enum": [True, 1]}}
-    q_values = _array(_NUMBER, count) if count else null
-    limit = {"maxItems": max_batch}
-
-    def asking(state_key: str, states: Json, mask_key: str, masks: Json) -> Json:
-        if needs_mask:
-            return _object({state_key: states, mask_key: masks})
-        return _object({state_key: states}, {mask_key: {"anyOf": [masks, null]} if count else null})
-
-    def answering(**fields: Json) -> Json:
-        return _object(fields | {"version": _TEXT}, {"unfamiliar": _array(_TEXT)})
-
+    policy = served.policy
+    required, optional = _asked(policy)
     bodies = [
-        asking("state", state, "action_mask", mask),
-        asking("states", _array(state) | limit, "action_masks", _array(mask) | limit),
-        *([] if needs_mask or state.get("type") == "object" else [state]),
+        object_of(required, _nullable(optional)),
+        object_of(_batch(required, max_batch), _nullable(_batch(optional, max_batch))),
     ]
+    bare = schemas.as_declared(policy.space)
+    if len(required) == 1 and bare.get("type") != "object":
+        bodies.append(bare)
+    answers = _answers(policy)
+    version = {"version": TEXT}
+    unfamiliar = {"unfamiliar": array_of(TEXT)}
+    echoed = {} if policy.window else {"memory": NULL}
     replies = [
-        answering(action=_INTEGER, q_values=q_values),
-        answering(actions=_array(_INTEGER), q_values=_array(q_values) if count else null),
+        object_of(answers | version, echoed | unfamiliar),
+        object_of(_batch(answers, max_batch) | version, _batch(echoed, max_batch) | unfamiliar),
     ]
+    if not policy.actions:
+        replies[1]["properties"]["q_values"] = NULL
     example = orjson.Fragment(served.example)
     return _post("Choose actions", {"anyOf": bodies}, example, {"oneOf": replies})
 
 
-def _infer(served: Served) -> Json:
-    def tensors(*names: str) -> Json:
-        fields = {"name": {"enum": names}, "datatype": {"enum": [*DATATYPES]}}
-        return _array(_object(fields | {"shape": _array(_INTEGER), "data": _array({})}))
+def _asked(policy: Policy) -> tuple[Json, Json]:
+    """The keys that a request for one state must have, and the mask if it may have that."""
+    state = schemas.accepted(policy.space)
+    required = {"state": state}
+    if policy.window:
+        step = object_of({"state": state, "action": schemas.accepted(policy.form.space)})
+        required["memory"] = or_null(array_of(step))
+    if not policy.actions:
+        return required, {}
+    mask = {"action_mask": array_of(FLAG, policy.actions.width) | {"contains": {"enum": [True, 1]}}}
+    return (required | mask, {}) if policy.masks.are_needed else (required, mask)
 
-    row, mask = served.policy.example()
-    inputs = [{"name": "state", "datatype": "FP32", "shape": row.shape, "data": row.ravel()}]
-    if mask is not None:
-        inputs += [
-            {"name": "action_mask", "datatype": "BOOL", "shape": mask.shape, "data": mask[0]}
-        ]
-    body = _object({"inputs": tensors("state", "action_mask")}, {"id": _TEXT}, closed=False)
-    fields = {"model_name": _TEXT, "model_version": _TEXT, "outputs": tensors("action", "q_values")}
+
+def _answers(policy: Policy) -> Json:
+    """The keys of a reply for one state."""
+    form = policy.form
+    answers = {"action": INTEGER if form.is_discrete else schemas.answered(form.space)}
+    if policy.action_names:
+        answers["action_name"] = TEXT if form.is_discrete else array_of(TEXT, form.branches)
+    answers["q_values"] = array_of(NUMBER, policy.actions.width) if policy.actions else NULL
+    if policy.window:
+        answers["memory"] = array_of(object_of({"state": {}, "action": {}}))
+    return answers
+
+
+def _batch(fields: Json, most: int) -> Json:
+    return {
+        _PLURALS.get(key, f"{key}s"): array_of(schema) | {"maxItems": most}
+        for key, schema in fields.items()
+    }
+
+
+def _nullable(fields: Json) -> Json:
+    return {key: or_null(schema) for key, schema in fields.items()}
+
+
+def _infer(served: Served) -> Json:
+    def listing(*names: str) -> Json:
+        fields = {"name": {"enum": names}, "datatype": {"enum": [*tensors.DATATYPES]}}
+        return array_of(object_of(fields | {"shape": array_of(INTEGER), "data": array_of({})}))
+
+    policy = served.policy
+    rows, masks = policy.example()
+    texts = [orjson.dumps(policy.space.decode(rows[0])).decode()]
+    state = texts if policy.space.has_categories else rows
+    values = {"state": state, "action_mask": masks, "memory": ["null"]}
+    inputs = [
+        tensors.write(name, datatype, values[name], as_bytes=False)[0]
+        for name, (datatype, _) in inference.inputs_of(policy).items()
+    ]
+    body = object_of({"inputs": listing(*tensors.CODES)}, {"id": TEXT}, closed=False)
+    outputs = listing(*inference.outputs_of(policy))
+    fields = {"model_name": TEXT, "model_version": TEXT, "outputs": outputs}
     summary = "Choose actions, by the Open Inference Protocol"
-    return _post(summary, body, {"inputs": inputs}, _object(fields, closed=False))
+    return _post(summary, body, {"inputs": inputs}, object_of(fields, closed=False))
 
 
 def _get(summary: str, reply: Json, media: str = "application/json", **more: Any) -> Json:
@@ -116,13 +144,3 @@ def _get(summary: str, reply: Json, media: str = "application/json", **more: Any
 def _post(summary: str, body: Json, example: Any, reply: Json) -> Json:
     content = {"application/json": {"schema": body, "example": example}}
     return {"post": _get(summary, reply, requestBody={"required": True, "content": content})["get"]}
-
-
-def _object(required: Json, optional: Json | None = None, closed: bool = True) -> Json:
-    keys = {"properties": required | (optional or {}), "required": [*required]}
-    return {"type": "object", **keys, "additionalProperties": not closed}
-
-
-def _array(items: Json, length: int | None = None) -> Json:
-    bounds = {} if length is None else {"minItems": length, "maxItems": length}
-    return {"type": "array", "items": items, **bounds}

@@ -60,12 +60,12 @@ class Accounts:
             about = {"request_id": request.id, **(question.notes or {})}
             if is_made_up:
                 about["made_up"] = True
-            self._logs[is_made_up].add(about, served, made, question.written)
+            self._logs[is_made_up].add(about, question, made)
         if is_made_up:
             self.metrics.count_made_up(served.name, len(made.actions))
         else:
             served.familiarity.remember(made.states)
-            self.metrics.count_actions(served.name, made.actions)
+            self.metrics.count_actions(served, made)
         if not unfamiliar:
             return []
         if not is_made_up:

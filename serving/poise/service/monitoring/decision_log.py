@@ -3,10 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
 
 import orjson
 
@@ -14,7 +13,7 @@ from poise.policy import Decisions
 from poise.policy.spaces import Json
 from poise.service.chores import Chore
 from poise.service.monitoring.journal import Journal
-from poise.service.policies.served import Served
+from poise.service.questions import Question
 
 log = logging.getLogger("poise")
 
@@ -49,13 +48,12 @@ class DecisionLog:
         """Whether `add` may have to wait."""
         return len(self._waiting) > _BEHIND_BYTES and not self._is_stalled
 
-    def add(
-        self, about: Json, served: Served, made: Decisions, states: Sequence[Any] | None
-    ) -> None:
-        """`about` goes on every line. `states` are as the caller wrote them, if it wrote JSON."""
+    def add(self, about: Json, asked: Question, made: Decisions) -> None:
+        """`about` goes on every line."""
+        served = asked.served
         policy = served.policy
         now = _timestamp(time.time_ns() // 1_000_000)
-        for i, action in enumerate(made.actions.tolist()):
+        for i, action in enumerate(policy.form.to_json(made.actions)):
             if len(self._waiting) > _BEHIND_BYTES and not self._make_room():
                 self._count_dropped(len(made.actions) - i)
                 return
@@ -64,11 +62,14 @@ class DecisionLog:
                 **about,
                 "policy": served.name,
                 "version": policy.version,
-                "state": policy.space.decode(made.states[i]) if states is None else states[i],
+                "state": asked.state(i),
                 "action_mask": None if made.masks is None else made.masks[i],
                 "action": action,
                 "q_values": None if made.q_values is None else made.q_values[i],
             }
+            if policy.window and asked.memories:
+                memory = asked.memories[i]
+                entry["memory"] = memory and memory[-policy.window.history :]  # what it saw
             self._waiting.extend(orjson.dumps(entry, None, _FORMAT))
 
     def flush(self) -> None:

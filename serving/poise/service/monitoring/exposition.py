@@ -76,7 +76,14 @@ class Exposition:
                 yield {"policy": name, **labels}, value
 
     def _actions(self, name: str) -> Series:
-        return (({"action": str(action)}, n) for action, n in self._counts("actions", name))
+        yield from (({"action": str(action)}, n) for action, n in self._counts("actions", name))
+        if unlisted := self._total("unlisted", name):
+            yield {}, unlisted
+        actions = self._served[name].policy.actions if name in self._served else None
+        if actions and (row := self._rows["choices", name].get((actions.width,))) is not None:
+            for (branch, choice), count in zip(actions.labels(), row.tolist(), strict=True):
+                if count:
+                    yield {"branch": branch, "action": choice}, count
 
     def _unfamiliar(self, name: str) -> Series:
         features = self._served[name].policy.metadata.features if name in self._served else []
@@ -113,7 +120,8 @@ class Exposition:
         for over, values in moments.items():
             if values is not None:
                 for feature, value in zip(features, values[which].tolist(), strict=True):
-                    yield {"feature": feature, "over": over}, value
+                    if np.isfinite(value):  # or it was missing from all of them
+                        yield {"feature": feature, "over": over}, value
 
     def _counts(self, kind: str, name: str) -> Iterator[tuple[int, float]]:
         for (block,), row in sorted(self._rows[kind, name].items()):

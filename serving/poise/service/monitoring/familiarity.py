@@ -5,7 +5,7 @@ from operator import le
 import numpy as np
 
 from poise.policy import Policy
-from poise.policy.spaces import FLOAT32_MAX, Array
+from poise.policy.spaces import FLOAT32_MAX, Array, Category
 
 RECENT_STATES = 1000
 MOST_FEATURES_SHOWN = 128  # each is four series in the metrics
@@ -16,9 +16,14 @@ class Familiarity:
         self._size = len(policy.metadata.features)
         self._is_small = 0 < self._size <= MOST_FEATURES_SHOWN
         self.training_moments: Array | None = None  # the means, then the deviations
-        low, high = policy.space.bounds
+        space = policy.space
+        self._featured = None if isinstance(space.featured, slice) else space.featured
+        low, high = (bound[space.featured] for bound in space.bounds)
         if seen := policy.metadata.seen:
             slack = np.subtract(seen["high"], seen["low"]) / 2
+            is_text = [isinstance(leaf, Category) for leaf in space.leaves]
+            sizes = [leaf.size for leaf in space.leaves]
+            slack[np.repeat(is_text, sizes)[space.featured]] = np.inf  # texts have no order
             low = np.maximum(low, seen["low"] - slack)
             high = np.minimum(high, seen["high"] + slack)
             if self._is_small:
@@ -34,10 +39,10 @@ class Familiarity:
 
     def remember(self, states: Array) -> None:
         if self._is_small and len(states) == 1:
-            self._recent[self._count % RECENT_STATES] = states.ravel()
+            self._recent[self._count % RECENT_STATES] = self._features(states).ravel()
             self._count += 1
         elif self._is_small:
-            latest = states[-RECENT_STATES:].reshape(-1, self._size)
+            latest = self._features(states[-RECENT_STATES:]).reshape(-1, self._size)
             self._recent[(self._count + np.arange(len(latest))) % RECENT_STATES] = latest
             self._count += len(latest)
 
@@ -45,12 +50,13 @@ class Familiarity:
         """How many of these states are unfamiliar in each column, for those where any is."""
         if not self._size or not len(states):
             return {}
+        states = self._features(states)
         if self._is_small and len(states) == 1:  # plain Python is much quicker for one state
             row = states.ravel().tolist()
             if all(map(le, self._lows, row)) and all(map(le, row, self._highs)):
                 return {}
         rows = states.reshape(len(states), -1)
-        outside = (rows < self._low) | (rows > self._high)
+        outside = (rows < self._low) | (rows > self._high)  # a missing number is neither
         if not outside.any():
             return {}
         return {column: n for column, n in enumerate(outside.sum(0).tolist()) if n}
@@ -60,5 +66,9 @@ class Familiarity:
         if self._reported == self._count:
             return []
         self._reported = self._count
-        rows = self._recent[: self._count]
-        return [*rows.mean(0, float).tolist(), *rows.std(0, float).tolist()]
+        rows = np.ma.masked_invalid(self._recent[: self._count].astype(float))
+        return [*rows.mean(0).filled(np.nan).tolist(), *rows.std(0).filled(np.nan).tolist()]
+
+    def _features(self, states: Array) -> Array:
+        """Without the pixels of pictures."""
+        return states if self._featured is None else states[:, self._featured]

@@ -3,12 +3,16 @@
 import time
 from array import array
 from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import repeat
 
 import numpy as np
 
+from poise.policy import Decisions
 from poise.policy.spaces import Array
 from poise.service.monitoring.tally import Key, Tally
 from poise.service.policies.registry import Registry
+from poise.service.policies.served import Served
 
 SECONDS = (5e-5, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 BLOCK = 32  # actions or features to a row
@@ -32,13 +36,19 @@ class Metrics:
         row[bisect_left(SECONDS, seconds)] += 1
         row[-1] += seconds
 
-    def count_actions(self, name: str, actions: Array) -> None:
-        if len(actions) == 1:
-            self._count_at("actions", name, actions.item(), 1)
-            return
-        chosen, counts = np.unique(actions, return_counts=True)
-        for action, count in zip(chosen.tolist(), counts.tolist(), strict=True):
-            self._count_at("actions", name, action, count)
+    def count_actions(self, served: Served, made: Decisions) -> None:
+        """An action of several parts counts once in each branch, so that the series stay few."""
+        name = served.name
+        actions = served.policy.actions
+        if served.policy.form.is_discrete:
+            for action, count in _counted(made.actions):
+                self._count_at("actions", name, action, count)
+        elif actions and made.choices is not None:
+            row = self._row(("choices", name, actions.width), actions.width)  # levels may change
+            for column, count in _counted(made.choices + actions.offsets):
+                row[column] += count
+        else:
+            self._row(("unlisted", name), 1)[0] += len(made.actions)
 
     def count_unfamiliar(self, name: str, counts: dict[int, int]) -> None:
         for column, count in counts.items():
@@ -77,3 +87,11 @@ class Metrics:
 
     def _count_at(self, kind: str, name: str, index: int, count: int) -> None:
         self._row((kind, name, index // BLOCK), BLOCK)[index % BLOCK] += count
+
+
+def _counted(batch: Array) -> Iterable[tuple[int, int]]:
+    """Each number in it, and how often it occurs. None occurs twice in a row of the batch."""
+    if len(batch) == 1:
+        return zip(batch.ravel().tolist(), repeat(1))
+    values, counts = np.unique(batch, return_counts=True)
+    return zip(values.tolist(), counts.tolist(), strict=True)

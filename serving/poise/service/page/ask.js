@@ -2,18 +2,19 @@
 
 import { drawMap, showMap } from "./map.js";
 import { Refusal, act, key, pathOf } from "./service.js";
-import { featuresOf, needsMask, stateOf } from "./space.js";
-import { $, element, nameOf, showBars } from "./view.js";
+import { featuresOf, isDiscrete, isNumeric, needsMask, stateOf } from "./space.js";
+import { $, element, showBars } from "./view.js";
 
 const MOST_FIELDS = 64; // a larger state is typed or pasted as JSON
 
 let policy, inputs, asked = 0;
 
 export function showForm(described) {
-  const isSwap = policy?.name === described.name && `${policy.features}` === `${described.features}`;
+  const shapeOf = ({ name, features, actions, state_space }) => `${[name, features, actions.length, isNumeric(state_space)]}`;
+  const isSwap = policy && shapeOf(policy) === shapeOf(described);
   const kept = isSwap ? inputs.map((input) => input.value) : [];
   const features = featuresOf(described);
-  const hasFields = described.features.length > 0 && features.length <= MOST_FIELDS;
+  const hasFields = described.features.length > 0 && features.length <= MOST_FIELDS && isNumeric(described.state_space);
   policy = described;
 
   inputs = hasFields
@@ -23,12 +24,21 @@ export function showForm(described) {
   $("fields").replaceChildren(...inputs.map((input, i) => element("label", {}, hasFields ? features[i].name : "State, as JSON", input)));
   if (!isSwap) $("mask").replaceChildren(...(needsMask(policy) ? maskFields() : []));
 
-  showMap(policy, hasFields ? features : [], (column, value) => {
+  $("limits").textContent = [
+    policy.history && "This policy has memory. The page can only ask it as at the first step of an episode, and draws no map.",
+    !isDiscrete(policy) && "The page cannot yet draw Q-values or a map for this kind of action.",
+    !isNumeric(policy.state_space) && "The page has no fields or map yet for text, gaps or pictures, so write the state as JSON.",
+  ].filter(Boolean).join(" ");
+  $("bars-note").hidden = !isDiscrete(policy);
+  showMap(policy, hasFields && hasMap() ? features : [], (column, value) => {
     inputs[column].value = value;
     ask();
   }, ask);
   ask();
 }
+
+const hasMap = () => isDiscrete(policy) && !policy.history;
+const bodyOf = ({ state, mask }) => ({ state, action_mask: mask, ...(policy.history && { memory: null }) });
 
 function maskFields() {
   const box = (name) => element("label", {}, element("input", { type: "checkbox", checked: true }), name);
@@ -51,39 +61,40 @@ async function ask() {
   try {
     form = readForm();
     showCode(form);
-    reply = await act(policy, { state: form.state, action_mask: form.mask });
+    reply = await act(policy, bodyOf(form));
   } catch (error) {
     const isExplained = [Refusal, RangeError, SyntaxError].some((kind) => error instanceof kind);
     trouble = isExplained ? error.message : "The service did not answer.";
   }
   if (turn !== asked) return;
-  const name = trouble ?? nameOf(policy, reply.action);
-  $("answer").textContent = trouble ?? `Action ${reply.action}${name === `${reply.action}` ? "" : `: ${name}`}`;
+  const name = reply.action_name === undefined ? "" : `: ${[reply.action_name].flat().join(", ")}`;
+  $("answer").textContent = trouble ?? `Action ${JSON.stringify(reply.action)}${name}`;
   $("answer").classList.toggle("trouble", Boolean(trouble));
   $("unfamiliar").textContent = reply.unfamiliar ? `Unlike anything in training: ${reply.unfamiliar.join(", ")}.` : "";
   const ownMask = policy.mask_column !== null && form.state?.action_mask;
-  showBars($("bars"), policy, reply, ownMask ? [ownMask].flat(Infinity) : form.mask);
-  if (form.values && !trouble) drawMap(form.values, form.mask);
+  showBars($("bars"), policy, isDiscrete(policy) ? reply : {}, ownMask ? [ownMask].flat(Infinity) : form.mask);
+  if (form.values && hasMap() && !trouble) drawMap(form.values, form.mask);
 }
 
 function showCode({ state, mask }) {
   const url = new URL(policy.isDefault ? "." : pathOf(policy.name), location).href.replace(/\/$/, "");
   const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   const bearer = key.get() ? ` -H "Authorization: Bearer $POISE_API_KEY"` : "";
-  $("curl").textContent = `curl ${quoted(`${url}/act`)}${bearer} \\\n  -d ${quoted(JSON.stringify({ state, action_mask: mask }))}`;
+  $("curl").textContent = `curl ${quoted(`${url}/act`)}${bearer} \\\n  -d ${quoted(JSON.stringify(bodyOf({ state, mask })))}`;
 
   const withKey = key.get() ? `, api_key=os.environ["POISE_API_KEY"]` : "";
   $("python").textContent = [
     `${withKey && "import os\n"}import poise\n`,
     `client = poise.Client(${inPython(url)}${withKey})`,
-    `print(client.act(${inPython(state)}${mask ? `, ${inPython(mask)}` : ""}))`,
+    `print(client${policy.history ? ".episode()" : ""}.act(${inPython(state)}${mask ? `, ${inPython(mask)}` : ""}))`,
   ].join("\n");
 }
 
 function inPython(value) {
+  if (value === null) return "None";
   if (typeof value === "boolean") return value ? "True" : "False";
   if (Array.isArray(value)) return `[${value.map(inPython).join(", ")}]`;
-  if (typeof value !== "object" || !value) return JSON.stringify(value);
+  if (typeof value !== "object") return JSON.stringify(value);
   return `{${Object.entries(value).map((pair) => pair.map(inPython).join(": ")).join(", ")}}`;
 }
 

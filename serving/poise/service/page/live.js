@@ -12,7 +12,7 @@ let paused = matchMedia("(prefers-reduced-motion: reduce)").matches;
 
 export function showLive(described) {
   const { env, state_space: space } = described;
-  const fits = /^CartPole-v\d$/.test(env?.id) && !env.wrappers.length && `${space.shape}` === "4";
+  const fits = /^CartPole-v\d$/.test(env?.id) && !env.wrappers.length && !described.history && `${space.shape}` === "4";
   policy = fits ? described : null;
   $("live").hidden = !fits;
 }

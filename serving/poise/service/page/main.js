@@ -3,7 +3,7 @@
 import { showForm } from "./ask.js";
 import { showLive } from "./live.js";
 import { call, key, pathOf } from "./service.js";
-import { inWords, needsMask } from "./space.js";
+import { inWords, isDiscrete, needsMask } from "./space.js";
 import { $, element, short, showFacts } from "./view.js";
 
 let shown = null, needsKey = "guarded" in document.body.dataset && !key.get();
@@ -43,10 +43,12 @@ function choose(policies, usual) {
 
 function show(policy) {
   const { evaluation: score, actions } = policy;
+  const choices = isDiscrete(policy) ? actions.join(", ") : inWords(policy.action_space);
   const facts = {
     Environment: policy.env?.id ?? "not stated",
     State: inWords(policy.state_space),
-    Actions: actions.length ? `${actions.join(", ")}${needsMask(policy) ? "; needs a mask" : ""}` : "not stated",
+    Actions: choices ? `${choices}${needsMask(policy) ? "; needs a mask" : ""}` : "not stated",
+    ...(policy.history && { Memory: policy.history > 1 ? `the last ${policy.history} steps` : "the last step" }),
     "Mean return": score ? `${short(score.mean_return)} over ${score.episodes.toLocaleString("en")} episodes` : "not stated",
     ...(score && { "Random policy": short(score.random_return), Trained: `${score.steps.toLocaleString("en")} steps, seed ${policy.seed}` }),
     Name: policy.name,

@@ -7,11 +7,13 @@ import numpy as np
 import orjson
 
 from poise.errors import PolicyError, RequestError
-from poise.policy import Policy
-from poise.policy.spaces import Json
+from poise.policy import Decisions, Policy
+from poise.policy.spaces import Array, Json
 from poise.service.monitoring.familiarity import Familiarity
+from poise.service.policies.succession import obstacle
 
 _SECONDS_PER_NUMBER = 1e-7  # to write it in a reply and in the log
+_SECONDS_PER_MEMORY = 3e-5  # to check one, beyond its numbers
 _MOSTLY_OVERHEAD_SECONDS = 2e-4
 
 
@@ -28,17 +30,7 @@ class Served:
         self.shares_runs = _answers_alike_in_company(policy)
 
     def check_may_follow(self, old: "Served") -> None:
-        """Requests must go on working, and mean the same. It holds both ways, for a rollback."""
-        ours = self.policy
-        theirs = old.policy
-        problem = theirs.metadata.clash(ours.metadata)
-        if ours.space.layout != theirs.space.layout:
-            problem = "its state space differs"
-        elif ours.metadata.action_space != theirs.metadata.action_space:
-            problem = "its action space differs"
-        elif ours.metadata.masked != theirs.metadata.masked:
-            problem = "only one of it and the old one was trained with masks"
-        if problem:
+        if problem := obstacle(old.policy, self.policy):
             raise PolicyError(f"{problem}; restart, or give it another name")
 
 
@@ -53,6 +45,8 @@ def _example_body(policy: Policy) -> bytes:
     body = {"state": policy.space.decode(states[0])}
     if masks is not None:
         body["action_mask"] = masks[0].tolist()
+    if policy.window:
+        body["memory"] = None
     return orjson.dumps(body)
 
 
@@ -67,8 +61,8 @@ def _answers_alike_in_company(policy: Policy) -> bool:
         states[:, policy.masks.columns] = 1
     states = np.concatenate([example, states.reshape(2, *example.shape[1:])])
     try:
-        together = policy.decide(states, None if mask is None else mask.repeat(len(states), 0))
-        alone = [policy.decide(state[None], mask).q_values for state in states]
+        together = _decide(policy, states, mask)
+        alone = [_decide(policy, state[None], mask).q_values for state in states]
     except RequestError:
         return False
     return np.array_equal(np.array(alone)[:, 0], np.array(together.q_values))
@@ -79,14 +73,20 @@ def _time_one_state(policy: Policy) -> float:
     seconds = _time_batch(policy, 1)
     if seconds < _MOSTLY_OVERHEAD_SECONDS:
         seconds = _time_batch(policy, 8) / 8
-    return seconds + _SECONDS_PER_NUMBER * (policy.space.size + len(policy.metadata.actions))
+    seconds += _SECONDS_PER_NUMBER * (policy.input_size + policy.output_size)
+    return seconds + (_SECONDS_PER_MEMORY if policy.window else 0)
 
 
 def _time_batch(policy: Policy, size: int) -> float:
     example, mask = policy.example()
     states = example.repeat(size, 0)
-    masks = None if mask is None else mask.repeat(size, 0)
     runs = timeit.repeat(
-        lambda: policy.decide(states, masks), timer=time.thread_time, repeat=2, number=1
+        lambda: _decide(policy, states, mask), timer=time.thread_time, repeat=2, number=1
     )
     return min(runs)
+
+
+def _decide(policy: Policy, states: Array, mask: Array | None) -> Decisions:
+    """All with one mask, and at the start of an episode."""
+    masks = None if mask is None else mask.repeat(len(states), 0)
+    return policy.decide(states, masks, [None] * len(states))
