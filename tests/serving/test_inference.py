@@ -69,7 +69,7 @@ def test_masks_and_categories_are_checked_here_too(zoo_server):
         ({"name": "obs"}, "must be state"),
         ({"shape": [4]}, "shape [batch, 4], got [4]"),
         ({"shape": [-1, 4]}, "shape must be"),
-        ({"datatype": "BYTES"}, "none of BOOL"),
+        ({"datatype": "FP128"}, "none of BOOL"),
         ({"data": [0, 0, 0]}, "4 numbers"),
         ({"data": [0, 0, 0, True]}, "4 numbers"),
         ({"data": [0, 0, 0, 1e39]}, "finite"),

@@ -18,7 +18,7 @@ def test_the_reply_is_what_plain_onnxruntime_gives(server):
     session = onnxruntime.InferenceSession(BUNDLED)
     expected = session.run(["q_values"], {"state": np.float32([STATE])})[0][0]
     reply = server.post(CLEAN).json
-    assert list(reply) == ["action", "q_values", "version"]
+    assert list(reply) == ["action", "action_name", "q_values", "version"]
     assert type(reply["action"]) is int and reply["action"] == expected.argmax()
     assert np.float32(reply["q_values"]).tolist() == expected.tolist()
     assert reply["version"] == server.version() == Policy.load(BUNDLED).version

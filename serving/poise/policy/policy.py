@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poise.errors import PoiseError, PolicyError, RequestError
-from poise.policy import memory
 from poise.policy.action_form import ActionForm
 from poise.policy.actions import Actions
 from poise.policy.foreign import Network, adopt
 from poise.policy.masks import Masks
+from poise.policy.memory import Memory, extended, windows
 from poise.policy.metadata import METADATA_KEY, Metadata
 from poise.policy.model_file import ModelFile
 from poise.policy.seals import check_seal
@@ -147,7 +147,7 @@ class Policy:
                 "this policy has memory; act through policy.episode(), which carries it",
                 "bad_memory",
             )
-        return memory.windows(self.window, states, memories)
+        return windows(self.window, states, memories)
 
     def _try_out(self) -> None:
         q_values = self.decide(*self.example(), memories=[None]).q_values
@@ -161,7 +161,7 @@ class Policy:
 class Episode:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self.memory: memory.Memory = None
+        self.memory: Memory = None
 
     def act(self, state: Any, action_mask: Any = None) -> Any:
         policy = self._policy
@@ -169,7 +169,7 @@ class Episode:
         if policy.window:  # as copies: an environment may change its arrays
             state = policy.space.decode(made.states[0])
             (action,) = policy.form.to_json(made.actions)
-            self.memory = memory.extended(self.memory, state, action, policy.window.history)
+            self.memory = extended(self.memory, state, action, policy.window.history)
         return policy.actions_of(made)[0]
 
 

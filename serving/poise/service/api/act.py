@@ -34,7 +34,7 @@ def act(service: Service, request: Request) -> Question:
         return _ask_once(served, body)
     if "states" in body and _BATCH.issuperset(body):
         return _ask_of_batch(service, served, body)
-    raise _with_example(_wrong_keys(body), served)
+    raise _with_example(_wrong_keys(body, served), served)
 
 
 def _ask_once(served: Served, body: Json) -> Question:
@@ -121,17 +121,16 @@ def _fits(space: Space, state: Any) -> bool:
     return False
 
 
-def _wrong_keys(body: dict[str, Any]) -> RequestError:
+def _wrong_keys(body: Json, served: Served) -> RequestError:
     if unknown := [key for key in body if key not in _ONE | _BATCH]:
         problem = f"unknown key {shown(unknown[0])}{did_you_mean(unknown[0][:80], _ONE | _BATCH)}"
     elif body.keys() & {"state", "states"}:
         problem = f"the keys {', '.join(body)} do not go together"
     else:
         problem = "the body has no state"
-    return RequestError(
-        f"{problem}; the keys are state, action_mask and memory, "
-        "or states, action_masks and memories"
-    )
+    keys = "state and action_mask, or states and action_masks"
+    more = ", with memory or memories" if served.policy.window else ""
+    return RequestError(f"{problem}; the keys are {keys}{more}")
 
 
 def _with_example(error: RequestError, served: Served) -> RequestError:

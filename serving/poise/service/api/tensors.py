@@ -49,7 +49,8 @@ class Input:
         if self.size < 0:
             kinds: set[type] = {bool, int} if self._dtype.kind == "b" else {int, float, type(None)}
             return np.array(self._data(count, kinds, "numbers"), float).reshape(self.shape)
-        if not self.size == len(raw) == (size := count * self._dtype.itemsize):
+        size = count * self._dtype.itemsize
+        if not self.size == len(raw) == size:
             raise RequestError(f"{self.name} must have {size:,} bytes, for its shape")
         return np.frombuffer(raw, self._dtype).reshape(self.shape)
 
@@ -70,7 +71,7 @@ class Input:
         shape: list[int] = field(self._tensor, "shape", list)
         are_lengths = len(shape) < 9 and set(map(type, shape)) == {int} and min(shape) >= 0
         if not are_lengths or not 0 < math.prod(shape[1:]) <= longest_row:
-            wanted = "[batch]" if self.is_text else "the batch's, then a row's"
+            wanted = f"[batch], for {TEXT}" if self.is_text else "the batch's, then a row's"
             raise RequestError(f"{self.name}'s shape must be {wanted}; got {shown(shape)}")
         return shape
 

@@ -53,6 +53,7 @@ class DecisionLog:
         served = asked.served
         policy = served.policy
         now = _timestamp(time.time_ns() // 1_000_000)
+        names = policy.names_of(made) if policy.action_names else None
         for i, action in enumerate(policy.form.to_json(made.actions)):
             if len(self._waiting) > _BEHIND_BYTES and not self._make_room():
                 self._count_dropped(len(made.actions) - i)
@@ -67,6 +68,8 @@ class DecisionLog:
                 "action": action,
                 "q_values": None if made.q_values is None else made.q_values[i],
             }
+            if names:
+                entry["action_name"] = names[i]
             if policy.window and asked.memories:
                 memory = asked.memories[i]
                 entry["memory"] = memory and memory[-policy.window.history :]  # what it saw
