@@ -114,11 +114,12 @@ def test_callers_who_share_a_run_never_get_each_others_memory(kinds_front):
 
 
 def test_long_windows_make_batches_smaller_and_full_memories_fit_them(tmp_path):
-    untrained(tmp_path / "p.onnx", PAIR, history=99)
-    app = create_app(tmp_path, max_tensor_bytes=120_000).test_client()  # 100 windows of 300
-    full = [{"state": [0, 1], "action": 1}] * 99
-    assert app.post("/act", json={"states": [[0, 0]] * 100, "memories": [full] * 100}).json[
-        "actions"
-    ]
-    refusal = app.post("/act", json={"states": [[0, 0]] * 101, "memories": [None] * 101})
-    assert refusal.status_code == 413 and "100 states" in refusal.json["error"]
+    untrained(tmp_path / "p.onnx", PAIR, history=99)  # a window has 300 numbers
+    app = create_app(tmp_path).test_client()
+
+    def ask(count, memory):
+        return app.post("/act", json={"states": [[0, 0]] * count, "memories": [memory] * count})
+
+    assert ask(1200, [{"state": [0, 1], "action": 1}] * 99).status_code == 200
+    assert "limit of 6,990 states" in ask(6991, None).json["error"]
+    assert "too many lists" in ask(1, [[]] * 900_000).json["error"]

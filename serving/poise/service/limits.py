@@ -13,7 +13,7 @@ _SMALL_JSON_BYTES = 1 << 17
 _MANY_CONTAINERS = 200_000
 _SPARE_CONTAINERS = 100  # for what surrounds the states
 _STEP_BYTES = len('{"state":,"action":0}')
-_WINDOW_BYTES_PER_NUMBER = 4
+_NUMBER_BYTES = 2  # at least: a digit and a comma
 
 
 class Limits:
@@ -25,13 +25,12 @@ class Limits:
         return options.max_tensor_bytes if TENSOR_HEADER in headers else options.max_json_bytes
 
     def batch_size(self, served: Served) -> int:
-        """A wide policy takes fewer. So does one whose windows would outgrow the largest body."""
+        """A wide policy takes fewer. So does one whose windows could not all come as JSON."""
         options = self._options
         policy = served.policy
         most = min(options.max_batch, options.max_q_values // policy.output_size)
         if policy.window:
-            window_bytes = _WINDOW_BYTES_PER_NUMBER * policy.window.size
-            most = min(most, options.max_tensor_bytes // window_bytes)
+            most = min(most, options.max_json_bytes // (_NUMBER_BYTES * policy.window.size))
         return max(1, most)
 
     def check_batch(self, served: Served, size: int) -> None:
@@ -54,15 +53,15 @@ class Limits:
         count = _containers(body) - _SPARE_CONTAINERS
         policy = served.policy
         per_state = policy.space.containers + 1  # and for its mask
-        state_bytes = 2 * policy.space.size  # a digit and a comma
-        most = len(body) // state_bytes * per_state
+        state_bytes = _NUMBER_BYTES * policy.space.size
+        most = min(len(body) // state_bytes, self.batch_size(served)) * per_state
         if policy.window:
             per_step = per_state + policy.form.space.containers
             most += len(body) // (state_bytes + _STEP_BYTES) * (per_step + 1)
             per_state += policy.window.history * per_step + 1
         if not policy.space.root.has_text:  # whose brackets are counted too
             self.check_batch(served, count // per_state)
-        if count > max(_MANY_CONTAINERS, min(most, self.batch_size(served) * per_state)):
+        if count > max(_MANY_CONTAINERS, most):
             shape = list(policy.space.input_shape)
             problem = f"the body has too many lists and objects for states of shape {shape}"
             raise RequestError(problem, "bad_state")

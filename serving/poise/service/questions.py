@@ -1,6 +1,6 @@
 """What `/act`, the stream and V2 make of a request: checked states, for a policy to decide on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,15 +51,11 @@ class Question:
             return self.served.policy.space.decode(self.states[row])
         return self.written[row]
 
-    def next_memories(self, actions: list[Any]) -> list[memory.Memory]:
+    def next_memories(self, actions: list[Any]) -> Iterator[memory.Memory]:
         """What the caller is to send with its next states, after these actions."""
         history = self.served.policy.metadata.history
-        if not history or self.memories is None:
-            return [None] * len(actions)
-        return [
-            memory.extended(self.memories[row], self.state(row), action, history)
-            for row, action in enumerate(actions)
-        ]
+        for row, (earlier, action) in enumerate(zip(self.memories or (), actions, strict=False)):
+            yield memory.extended(earlier, self.state(row), action, history) if history else None
 
 
 def decide_together(questions: list[Question]) -> None:

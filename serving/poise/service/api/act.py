@@ -84,7 +84,7 @@ def _word_one(request: Request, asked: Question, made: Decisions, unfamiliar: li
         fields["action_name"] = policy.names_of(made)[0]
     fields["q_values"] = None if made.q_values is None else made.q_values[0]
     if asked.memories is not None:
-        fields["memory"] = asked.next_memories(actions)[0]
+        fields["memory"] = next(asked.next_memories(actions))
     return _reply(fields, request, asked.served, unfamiliar)
 
 
@@ -96,7 +96,7 @@ def _word_batch(request: Request, asked: Question, made: Decisions, unfamiliar: 
         fields["action_names"] = policy.names_of(made)
     fields["q_values"] = made.q_values
     if asked.memories is not None:
-        fields["memories"] = asked.next_memories(actions)
+        fields["memories"] = list(asked.next_memories(actions))
     return _reply(fields, request, asked.served, unfamiliar)
 
 

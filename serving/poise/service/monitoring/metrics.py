@@ -91,6 +91,8 @@ class Metrics:
 
 def _counted(batch: Array) -> Iterable[tuple[int, int]]:
     """Each number in it, and how often it occurs. None occurs twice in a row of the batch."""
+    if batch.size == 1:
+        return ((batch.item(), 1),)
     if len(batch) == 1:
         return zip(batch.ravel().tolist(), repeat(1))
     values, counts = np.unique(batch, return_counts=True)

@@ -59,5 +59,5 @@ export function inWords(space) {
   if (space.type === "Text") return `text, of ${space.categories.length} known`;
   if (space.type === "Unused") return "not used";
   if (space.type === "Discrete") return `Discrete ${space.low} to ${space.high}`;
-  return `${space.type} of ${space.shape.join(" × ") || 1}${space.levels ? ` in ${space.levels} levels` : ""}${space.missing ? ", or null" : ""}`;
+  return `${space.type} of ${space.shape.join(" × ") || 1}${space.levels && space.dtype.startsWith("float") ? ` in ${space.levels} levels` : ""}${space.missing ? ", or null" : ""}`;
 }
