@@ -46,7 +46,7 @@ class Settings(BaseModel):
     """A name for each action, lowest first; with several branches, for each choice of each."""
     levels: Annotated[Count, Field(ge=2, le=1025)] = LEVELS
     """Evenly spaced values that each number of a Box action can take."""
-    coarse_fraction: Share = 0.3
+    coarse_fraction: Share = 0.15
     """The share of the budget in which a Box takes only its ends and its middle."""
     history: Annotated[Whole, Field(le=1000)] = 0
     """Earlier steps whose states and actions the policy also sees."""

@@ -3,7 +3,7 @@
 It is the mean of its choices' values, as in the decoupled Q-network of Seyde et al. (arXiv
 2210.12566). No such mean can hold a cost that the branches share, such as that of a delivery, which
 only doing nothing at all saves. So with several branches, the network has one more column: a
-fixed cost, whose size is added to the value of the idle action.
+fixed cost, whose size is added to the value of the idle action. Forces and torques have none.
 """
 
 import numpy as np
@@ -22,7 +22,9 @@ class Branches(nn.Module):
     def __init__(self, actions: Actions) -> None:
         super().__init__()
         self.actions = actions
-        self.has_fixed_cost = actions.branches > 1
+        leaves = actions.space.leaves
+        turns_both_ways = any(not leaf.whole and leaf.low.min() < 0 for leaf in leaves)
+        self.has_fixed_cost = actions.branches > 1 and not turns_both_ways
         idle = actions.offsets + [np.abs(levels).argmin() for levels in actions.levels]
         is_idle = np.isin(range(actions.width), idle)
         self.register_buffer("idle", torch.from_numpy(idle), persistent=False)
@@ -32,7 +34,7 @@ class Branches(nn.Module):
         """Each row's quantiles for its own action."""
         chosen = q.gather(2, action.unsqueeze(1).expand(-1, q.shape[1], -1))
         if not self.has_fixed_cost:
-            return chosen.squeeze(2)
+            return chosen.squeeze(2) if chosen.shape[2] == 1 else chosen.mean(2)
         saves = (action == self.idle).all(1, keepdim=True)
         return chosen.mean(2) + saves * q[:, :, -1].abs()
 

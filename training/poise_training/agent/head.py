@@ -61,7 +61,8 @@ class Head(nn.Module):
             return outputs
         *parts, value, fixed_cost = outputs.split_with_sizes(self._splits, 2)
         q = [block.forward(part, value) for block, part in zip(self.blocks, parts, strict=True)]
-        return torch.cat([*q, fixed_cost], 2) if self.branches.has_fixed_cost else q[0]
+        q += [fixed_cost] * self.branches.has_fixed_cost
+        return q[0] if len(q) == 1 else torch.cat(q, 2)
 
 
 class _Advantages(nn.Module):

@@ -59,6 +59,8 @@ class Collector(Stateful):
             moving = ~last.ended
             greedy = self.actions.best(values(last.states), last.masks) if values else None
             is_coarse = progress < self.settings.coarse_fraction
+            if greedy is not None and not is_coarse:
+                greedy = self.explorer.nudge(greedy, last.masks)
             choices = self.explorer.choose(greedy, last.masks, self.epsilon, is_coarse)
             step = self._last = self.journal.step(self.copies, choices, moving)
         except EnvError as error:

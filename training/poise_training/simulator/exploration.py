@@ -9,6 +9,9 @@ from poise_training.seeds import Purpose, rng_for
 from poise_training.settings import Fitted, Settings
 from poise_training.state import Stateful
 
+_NUDGED = 0.3  # the share of a Box's choices
+_NUDGE = 0.15  # the deviation, as a share of its range
+
 
 def epsilon_at(settings: Settings, progress: float, episodes: int) -> float:
     """`progress` is the share of the schedule that is spent."""
@@ -27,6 +30,9 @@ class Explorer(Stateful):
     def __init__(self, actions: Actions, settings: Fitted) -> None:
         self.actions = actions
         self._is_coarse = coarse_mask(actions)
+        self._last_choices = np.array(actions.sizes) - 1
+        are_levels = [block.ordered for block in actions.blocks for _ in range(block.branches)]
+        self._reach = self._last_choices * _NUDGE * are_levels
         self.longest_hold = settings.explore_hold
         self.rng = rng_for(settings.seed, Purpose.EXPLORING)
         self.held = np.zeros((settings.envs, actions.branches), int)
@@ -43,6 +49,19 @@ class Explorer(Stateful):
         if self.longest_hold > 1:
             random, exploring = self._hold(random, exploring, masks)
         return random if greedy is None else np.where(exploring, random, greedy)
+
+    def nudge(self, greedy: Array, masks: Array | None) -> Array:
+        """Some of a Box's levels move a little. A random level says little about the best one."""
+        if not self._reach.any():
+            return greedy
+        moves = self.rng.normal(size=greedy.shape) * self._reach
+        moves *= self.rng.random(greedy.shape) < _NUDGED
+        nudged: Array = np.clip(greedy + np.rint(moves).astype(int), 0, self._last_choices)
+        return (
+            nudged
+            if masks is None
+            else np.where(self.actions.allows(masks, nudged), nudged, greedy)
+        )
 
     def let_go(self, copies: Array) -> None:
         self.holds_left[copies] = 0
