@@ -19,7 +19,7 @@ def check(space: Space, states: list[Any], names: list[str] | None) -> None:
     for name, column in zip(names, exact.T, strict=True):
         values = column[~np.isnan(column)]
         rounded = values.astype(np.float32)
-        if (values != rounded).any() and _merges(values, rounded):
+        if (values != rounded).any() and merges(values, rounded):
             raise EnvError(
                 f"the feature {name} has values from {values.min():.12g} to {values.max():.12g} "
                 "that float32, with its 7 digits, cannot tell apart; subtract an origin from it, "
@@ -27,7 +27,7 @@ def check(space: Space, states: list[Any], names: list[str] | None) -> None:
             )
 
 
-def _merges(exact: Array, rounded: Array) -> bool:
+def merges(exact: Array, rounded: Array) -> bool:
     size, spread = np.abs(exact).max(), exact.std()
     if spread <= 1e-12 * size:  # a constant, but for float64's own rounding
         return False

@@ -1,0 +1,80 @@
+"""Give the decisions in Poise's own logs their outcomes.
+
+An outcome is any row with a request's id and no action, so a log may hold them itself.
+"""
+
+from poise.policy.spaces import shown
+from poise_training.table.reading.column import Column
+from poise_training.table.reading.rows import Rows
+from poise_training.table.reading.source import TableError, counted
+
+_OUTCOME_ROLES = ("reward", "episode", "done", "probability")
+
+
+def join_outcomes(rows: Rows) -> list[str]:
+    if "request_id" not in rows.sql:
+        return []
+    if not any(source.is_log for source in rows.sources):
+        raise TableError(
+            f"{rows.name} has a request_id and a reward, but no action; give the decision log "
+            "too, or name the action's column with --column action=NAME"
+        )
+    _check_one_policy(rows)
+    request = Column(rows, "request_id")
+    is_outcome = f"({request.sql} IS NOT NULL AND {rows.sql['action']} IS NULL)"
+    reward = Column.of(rows, "reward")
+    if reward is None:
+        raise TableError(
+            f"{rows.name} is a decision log with no rewards; add a reward field to its lines, or "
+            "give another --data file with the columns request_id and reward"
+        )
+    reward.numbers()  # so that a bad one is named where it was written
+    _check_one_to_one(request, is_outcome)
+    decisions = rows.count(f"{rows.is_logged} AND NOT {is_outcome}")
+    outcomes = f"SELECT * FROM rows WHERE {is_outcome}"
+    [(strays,)] = rows.ask(f"""
+        SELECT count(*) FROM ({outcomes})
+        ANTI JOIN (FROM rows WHERE NOT {is_outcome}) USING ({request.sql})
+    """)
+    roles = [rows.sql[role] for role in _OUTCOME_ROLES if role in rows.sql]
+    merged = ", ".join(f"coalesce(d.{sql}, o.{sql}) AS {sql}" for sql in roles)
+    rows.replace(f"""
+        FROM (
+            SELECT d.* REPLACE ({merged}) FROM (FROM rows WHERE NOT {is_outcome}) AS d
+            LEFT JOIN ({outcomes}) AS o USING ({request.sql})
+        ) WHERE {reward.filled} OR NOT {rows.is_logged} ORDER BY source, record
+    """)
+    kept = rows.count(rows.is_logged)
+    if not len(rows):
+        raise TableError(f"{rows.name}: no reward has the request_id of a logged decision")
+    notes = {
+        "decision": (decisions - kept, "with no outcome"),
+        "outcome": (strays, "with no decision in the log"),
+        "line": (sum(source.torn for source in rows.sources), "torn in the log"),
+    }
+    return [f"left out: {counted(n, noun)} {why}" for noun, (n, why) in notes.items() if n]
+
+
+def _check_one_policy(rows: Rows) -> None:
+    policy = Column.of(rows, "policy")
+    if policy and len(names := policy.commonest(3)) > 1:
+        raise TableError(
+            f"{rows.name} has decisions of several policies ({', '.join(map(shown, names))}); "
+            "give the lines of one"
+        )
+
+
+def _check_one_to_one(request: Column, is_outcome: str) -> None:
+    [(twice, shared)] = request.rows.ask(f"""
+        SELECT min(last) FILTER (outcomes > 1), min(last) FILTER (outcomes > 0 AND decisions > 1)
+        FROM (
+            SELECT max(rowid) FILTER ({is_outcome}) AS last, count_if({is_outcome}) AS outcomes,
+                count(*) - outcomes AS decisions
+            FROM rows WHERE {request.sql} IS NOT NULL GROUP BY {request.sql}
+        )
+    """)
+    if twice is not None:
+        raise request.error(twice, "as in an earlier outcome; give each request one reward")
+    if shared is not None:
+        cause = "which several decisions share, as a batch's do; put each reward on its own line"
+        raise request.error(shared, f"{cause} of the log")
