@@ -26,6 +26,8 @@ def chooser(ask, states, masks):
     actions = np.array(ask(states, masks)) if callable(ask) else None
 
     def value(q, rows=slice(None)):
+        if actions is not None and actions.ndim == 2:  # each action's probability
+            return (q * actions[rows]).sum(1)
         if actions is not None:
             return q[np.arange(len(q)), actions[rows]]
         q = q if allowed is None else np.where(allowed[rows], q, np.nan)

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from poise.errors import PoiseError, UsageError
+from poise.errors import PoiseError, UsageError, needing_extra
 from poise.service.options import ONNX_OUTPUT_HELP, Options, parameters
 
 FAILED, WRONG_USAGE, MISSED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
@@ -24,6 +24,20 @@ def _keep_stdout_clean(context: click.Context, _option: click.Parameter, as_json
     return as_json
 
 
+def _as_roles(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> Any:
+    pairs = [each.partition("=") for each in given]
+    roles = {role.strip(): name for role, equals, name in pairs if equals}
+    if len(roles) != len(given):
+        raise click.BadParameter("it takes ROLE=NAME, once for each role")
+    return roles
+
+
+def data_options(command: Any) -> Any:
+    for option in reversed(_data_options):
+        command = option(command)
+    return command
+
+
 PATH, COUNT = click.Path(path_type=Path), click.IntRange(1)
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_keep_stdout_clean, help="Print one JSON object."
@@ -35,6 +49,18 @@ _seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, help="The first episode's seed; the next add 1."
 )
 _output_option = click.option("--onnx-output", help=ONNX_OUTPUT_HELP)
+_data_options = (
+    click.option("--data", type=PATH, multiple=True, help="Tables of past decisions. Repeatable."),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="ROLE=NAME",
+        callback=_as_roles,
+        help="The column with a role, such as reward=profit. Repeatable.",
+    ),
+    click.option("--ignore", multiple=True, metavar="NAME", help="Leave a column out. Repeatable."),
+)
 _key_option = click.option(
     "--api-key", envvar="POISE_API_KEY", show_envvar=True, help="The service's key."
 )
@@ -87,6 +113,13 @@ def _refuse_repeats(context: click.Context, args: list[str]) -> None:
 @click.version_option(package_name="poise")
 def main() -> None:
     """From a Gymnasium environment to a served DQN policy."""
+
+
+def _from_training(name: str) -> Any:
+    from importlib.metadata import entry_points
+
+    with needing_extra("train", "reading a table"):
+        return entry_points(group="poise.training")[name].load()
 
 
 def report(as_json: bool, figures: dict[str, Any], summary: str) -> None:
@@ -163,6 +196,7 @@ def play(
 @click.option("--episodes", type=COUNT, default=100, help="How many to play.")
 @_seed_option
 @click.option("--against", metavar="RIVAL", help="A policy file, a URL, module:function or random.")
+@data_options
 @_output_option
 @_key_option
 @json_option
@@ -172,13 +206,16 @@ def evaluate(
     episodes: int,
     seed: int,
     against: str | None,
+    data: tuple[Path, ...],
+    columns: dict[str, str],
+    ignore: tuple[str, ...],
     onnx_output: str | None,
     api_key: str | None,
     as_json: bool,
 ) -> None:
-    """Score a policy, or set it against a rival.
+    """Score a policy, or set it against a rival, or against the decisions in a table.
 
-    The exit status is 3 if it is clearly worse than the rival, and 4 if the episodes cannot tell.
+    The exit status is 3 if it is clearly worse, and 4 if the evidence cannot tell.
     """
     from poise.environments.stored import setup_for
     from poise.policy import Policy
@@ -188,8 +225,15 @@ def evaluate(
 
     if against == "" or (against and episodes < 2):
         raise UsageError("--against needs a rival, and at least 2 episodes")
+    if (data and (env or against)) or (not data and (columns or ignore)):
+        raise UsageError("give --data, with --column and --ignore; or --env and --against")
     ours = Policy.load(policy, onnx_output)
     about, version = ours.metadata, {"version": ours.version}
+    statuses = {Verdict.WORSE: MISSED, Verdict.UNDECIDED: UNDECIDED}
+    if data:
+        estimate = _from_training("review_table")(ours, list(data), columns, ignore, seed)
+        report(as_json, estimate.figures() | version, estimate.summary())
+        sys.exit(statuses.get(estimate.verdict, 0))
     evaluation = Evaluation(about, setup_for(about, env), range(seed, seed + episodes))
     if not against:
         score = evaluation.score(lambda: ours.episode().act)
@@ -199,7 +243,7 @@ def evaluate(
         theirs = evaluation.score(agent)
     comparison = Comparison(evaluation.score(lambda: ours.episode().act), theirs)
     report(as_json, comparison.figures() | version, comparison.summary())
-    sys.exit({Verdict.WORSE: MISSED, Verdict.UNDECIDED: UNDECIDED}.get(comparison.verdict, 0))
+    sys.exit(statuses.get(comparison.verdict, 0))
 
 
 @main.command()

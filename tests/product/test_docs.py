@@ -67,6 +67,19 @@ def test_your_environment_and_after_the_first_deployment(tmp_path):
     assert served == [Policy.load(tmp_path / "runs" / run).version for run in ("v2", "v1")]
 
 
+def test_your_table(tmp_path):
+    shutil.copy(ROOT / "examples/offers.py", tmp_path)
+    printed = follow(tmp_path, "your-table.md")
+    assert printed.count("The policy is clearly better") == 2
+    assert '{"action":"discount",' in printed
+
+
+def test_actions_states_and_memory(tmp_path):
+    shutil.copy(ROOT / "examples/shop.py", tmp_path)
+    printed = follow(tmp_path, "actions-and-states.md")
+    assert "The policy is clearly better" in printed and "Remembered steps: 2" in printed
+
+
 def test_the_tutorial(tmp_path):
     printed = follow(tmp_path, "tutorial.md")
     assert "Return: 500\n" in printed and "Total: 500.0\n" in printed

@@ -159,7 +159,7 @@ def test_an_odd_file_is_refused_alone(path, versions, settle, monkeypatch, caplo
     make(path.with_name("odd.onnx"))
     put(path, versions[1].file.content)
     assert settle(following) == ["odd"]
-    (reason,) = (record.reason for record in caplog.records if hasattr(record, "reason"))
+    (reason,) = {record.reason for record in caplog.records if hasattr(record, "reason")}
     assert words in reason and "\n" not in reason
     for each in (following, Registry(path.parent, None)):
         assert (served(each), each.refused) == ({"policy": versions[1].version}, {"odd"})

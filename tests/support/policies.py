@@ -36,7 +36,10 @@ def untrained(path, states=CARTPOLE, actions=2, seed=0, start=0, levels=5, names
         "settings": {"levels": levels, "action_names": names},
     }
     problem = Problem(space, actions, history=metadata.get("history", 0))
-    weights = Network(problem, settings).state_dict()
+    network = Network(problem, settings)
+    if not actions.is_discrete:  # its choices would all tie
+        network.head.linear.reset_parameters()
+    weights = network.state_dict()
     example = problem.example()
     path.parent.mkdir(parents=True, exist_ok=True)
     return Exporter(problem, settings).write(weights, Metadata(**fields | metadata), example, path)

@@ -159,3 +159,12 @@ class Echo(Cue):
             reward = len(self.cues) > 2 and action == self.cues[-3] + 1
         self.last = action
         return self._next(), float(reward), len(self.cues) == 6, False, {}
+
+
+class Shows(Cue):
+    """The cue, in a state of any space."""
+
+    def __init__(self, space, show):
+        super().__init__()
+        self.observation_space = space
+        self.show = lambda cue: show(cue, self.np_random)

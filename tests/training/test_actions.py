@@ -14,6 +14,7 @@ from poise.environments.spaces import describe_actions
 from poise.errors import EnvError
 from poise.policy.actions import Actions
 from poise_training import train
+from poise_training.run import checkpoint
 from runs import QUICK, replayed, run
 
 KINDS = {
@@ -131,6 +132,36 @@ def test_a_rule_acts_between_the_levels(tmp_path):
     train("toys:Dial", tmp_path, levels=3, **QUICK)
     ended = run("evaluate", tmp_path, "--env=toys:Dial", "--against=toys:follow_the_dial")
     assert ended.exit_code == 3 and "Rival.  Mean return over 100 episodes: 0 " in ended.stdout
+
+
+class Errand(gym.Env):
+    """Each of three things pays 2, and going out for any costs 3 or 9, as the state says."""
+
+    observation_space = spaces.Discrete(2)
+    action_space = spaces.MultiBinary(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.is_far = int(self.np_random.integers(2))
+        return self.is_far, {}
+
+    def step(self, action):
+        return 0, 2 * action.sum() - [3, 9][self.is_far] * action.any(), True, False, {}
+
+
+def test_a_cost_that_branches_share_is_learnt(tmp_path):
+    train(Errand, tmp_path, **QUICK | {"update_every": 2, "learning_rate": 0.01})
+    policy = Policy.load(tmp_path)
+    made = policy.decide(policy.space.encode_batch([0, 1]))
+    assert made.actions.tolist() == [[1, 1, 1], [0, 0, 0]]
+    best = made.q_values.reshape(2, 3, 2).max(2).mean(1)
+    assert best == pytest.approx([3, 0], abs=0.3)
+
+
+def test_a_box_is_coarse_at_first(tmp_path):
+    train("toys:Dial", tmp_path, coarse_fraction=0.5, envs=1, **QUICK)
+    levels = checkpoint.load(tmp_path).run.trainer["replay"]["actions"].ravel().tolist()
+    assert set(levels[:1400]) == {0, 16, 32} and len(set(levels[1600:])) == 33
 
 
 def test_a_box_holds_a_set_point(tmp_path):

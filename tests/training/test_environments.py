@@ -61,7 +61,7 @@ def showing(draw, dtype):
         (stepping(state=None), "its state.* got null"),
         (like_treadmill(action_masks=lambda _: [0, -np.inf]), "booleans, or 0s and 1s"),
         (like_treadmill(action_masks=lambda _: [0, 0]), "at least one"),
-        (like_treadmill(observation_space=spaces.Discrete(10**7)), "use a MultiDiscrete"),
+        (partial(toys.Shows, spaces.Discrete(10**7), lambda *_: 0), "use a MultiDiscrete"),
         (lambda: gym.wrappers.FrameStackObservation(toys.Counter(), 3), "return a copy"),
         (showing(lambda rng: 1.7e9 + 30 * rng.integers(2), float), r"feature state\[1\]"),
         (showing(lambda rng: 52.5 + 1e-6 * rng.random(), float), "float32"),

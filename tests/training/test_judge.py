@@ -262,7 +262,7 @@ def test_from_applies_a_new_reward_scale_and_refuses_what_it_cannot_apply(tmp_pa
 
 def test_training_and_evaluate_cut_at_the_same_episode_limit(tmp_path):
     result = train(out=tmp_path, seed=1, episode_limit=30, steps=6000, progress=False)
-    assert (result.mean_return, result.cut_short) == (30, 1000)
+    assert (result.mean_return, result.cut_short) == (30, result.episodes)
     assert "Mean return over 100 episodes: 30 " in run("evaluate", tmp_path).stdout
 
 

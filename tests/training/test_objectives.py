@@ -2,25 +2,54 @@
 
 import pytest
 import torch
+from gymnasium import spaces
 from torch import tensor
 
+from poise.environments.spaces import describe_actions
 from poise.policy.actions import Actions
 from poise_training.agent import objectives
+from poise_training.agent.branches import Branches
 from poise_training.agent.optimizer import orthogonalize
+
+ONE = Branches(Actions({"n": 2, "start": 0}))
+TWO = Branches(Actions(describe_actions(spaces.MultiDiscrete([2, 3]))))
+TORQUES = Branches(Actions(describe_actions(spaces.Box(-1, 1, (2,)), levels=2)))
 
 
 def test_quantiles_choose_by_their_mean():
-    actions = Actions({"n": 2, "start": 0})
-    assert objectives.greedy(tensor([[[0.0, 4.0], [7.0, 4.0]]]), None, actions) == 1
-    assert objectives.greedy(tensor([[[3.0, 1.0], [4.0, 4.0], [0.0, 9.0]]]), None, actions) == 1
+    assert ONE.values(tensor([[[0.0, 4.0], [7.0, 4.0]]])).tolist() == [[3.5, 4]]
 
 
-def test_each_row_has_its_own_target_and_its_own_gap():
+def test_each_row_has_its_own_target():
     q = tensor([[[1.0, 2.0], [3.0, 8.0]], [[10.0, 20.0], [30.0, 60.0]]])
-    taken, best = tensor([[0], [1]]), tensor([[1], [1]])
-    targets = objectives.td_target(tensor([1.0, 2.0]), tensor([1.0, 0.5]), q, taken)
+    q_t = ONE.q_of(q, tensor([[0], [1]]))
+    targets = objectives.td_target(tensor([1.0, 2.0]), tensor([1.0, 0.5]), q_t)
     assert targets.tolist() == [[2, 4], [12, 32]]
-    assert objectives.action_gap(q, taken, best).tolist() == [[(1 + 5) / 2], [0]]
+
+
+def test_an_action_is_worth_its_choices_mean_and_doing_nothing_saves_the_fixed_cost():
+    q = tensor([[[1.0, 2.0, 3.0, 4.0, 8.0, -10.0]]] * 3)
+    assert TWO.q_of(q, tensor([[1, 4], [0, 3], [0, 2]])).tolist() == [[5], [2.5], [2 + 10]]
+    assert TORQUES.q_of(q[:1, :, :4], tensor([[0, 2]])).tolist() == [[2]]
+
+
+@pytest.mark.parametrize(("fixed_cost", "values"), [(2, [1, 2, 3, 4, 8]), (4, [6, 2, 6, 4, 5])])
+def test_each_branchs_best_choice_is_idle_only_where_that_is_best_for_all(fixed_cost, values):
+    assert TWO.values(tensor([[[1.0, 2.0, 3.0, 4.0, 8.0, fixed_cost]]])).tolist() == [values]
+
+
+@pytest.mark.parametrize(
+    ("mask", "loss"), [([1, 1, 1, 0, 1], 0), ([1, 1, 1, 1, 0], 4**2 / 2), ([0, 1, 1, 1, 1], 3**2)]
+)
+def test_what_is_forbidden_must_not_look_best(mask, loss):
+    q = tensor([[[1.0, 2.0, 3.0, 4.0, 8.0, 3.0]]])
+    assert TWO.temptation(q, tensor([mask]).bool()) == loss
+
+
+def test_a_likelihood_is_among_the_allowed_choices_of_each_branch():
+    logits = tensor([[[1.0, 3.0, 1.0, 99.0, 4.0, 1.0]]]).log()
+    found = TWO.log_softmax_of(logits, tensor([[1, 1, 1, 0, 1]]).bool(), tensor([[0, 4]]))
+    assert found.exp().tolist() == [pytest.approx([1 / 4, 4 / 5])]
 
 
 @pytest.mark.parametrize(

@@ -27,17 +27,8 @@ from runs import QUICK, replayed
 PIXELS, picture = toys.CUES["pixels"]
 
 
-class Shows(toys.Cue):
-    """The cue, in a state of any space."""
-
-    def __init__(self, space, show):
-        super().__init__()
-        self.observation_space = space
-        self.show = lambda cue: show(cue, self.np_random)
-
-
 def trained(folder, space, show, **settings):
-    maker = partial(Shows, space, show)
+    maker = partial(toys.Shows, space, show)
     assert replayed(train(maker, folder, **QUICK | settings), maker) == 4
     return Policy.load(folder)
 
@@ -83,7 +74,7 @@ def test_a_set_of_texts_may_be_given(tmp_path):
 
 def test_a_state_of_which_nothing_can_be_used_is_refused(tmp_path):
     with pytest.raises(EnvError, match="nothing of its state can be used"):
-        train(partial(Shows, spaces.Text(30), lambda _, rng: str(rng.random())), tmp_path)
+        train(partial(toys.Shows, spaces.Text(30), lambda _, rng: str(rng.random())), tmp_path)
 
 
 def test_a_missing_number_is_not_taken_for_any_value(tmp_path):

@@ -7,13 +7,15 @@ if TYPE_CHECKING:
     from poise_training.api import train
     from poise_training.run.history import Progress
     from poise_training.run.result import Interrupted, Result
+    from poise_training.table.run import TableResult
 
-__all__ = ["Interrupted", "Progress", "Result", "train"]
+__all__ = ["Interrupted", "Progress", "Result", "TableResult", "train"]
 
 _HOMES = {
     "Interrupted": "poise_training.run.result",
     "Progress": "poise_training.run.history",
     "Result": "poise_training.run.result",
+    "TableResult": "poise_training.table.run",
     "train": "poise_training.api",
 }
 

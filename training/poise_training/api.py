@@ -2,11 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from poise.environments import global_random
 from poise.environments.recipe import Env, Recipe
@@ -20,10 +20,12 @@ from poise_training.run.history import Progress
 from poise_training.run.lifecycle import Run
 from poise_training.run.result import Baseline, Result
 from poise_training.settings import FITTED, MACHINE, NETWORK, Fitted, Settings
-from poise_training.simulator.assembly import training
 from poise_training.simulator.fitting import fit
 from poise_training.simulator.probe import Simulator, probe
+from poise_training.simulator.run import SimulatorRun, training
 from poise_training.simulator.scorer import Scorer
+from poise_training.table.run import TableResult, settings_for, table_run
+from poise_training.table.source import Reading
 
 Location = str | PathLike[str]
 Maker = str | Callable[..., Env]
@@ -31,10 +33,23 @@ Maker = str | Callable[..., Env]
 _FREE_ON_RESUME = MACHINE | {"steps", "goal"}
 
 
+@overload
+def train(
+    env: Maker | None = ..., out: Location | None = ..., *, data: None = ..., **more: Any
+) -> Result: ...
+
+
+@overload
+def train(*, data: object, **more: Any) -> TableResult: ...
+
+
 def train(
     env: Maker | None = None,
     out: Location | None = None,
     *,
+    data: Any = None,
+    columns: Mapping[str, str] | None = None,
+    ignore: Sequence[str] = (),
     preset: str | None = None,
     config: Location | None = None,
     resume: bool = False,
@@ -42,8 +57,12 @@ def train(
     callback: Callable[[Progress], object] | None = None,
     progress: bool = True,
     **settings: Any,
-) -> Result:
+) -> Any:
     """Train on `env`, an id or a function that makes the environment, and write the run to `out`.
+
+    Or train on `data`: a file, a folder or a DataFrame of past decisions, or a list of those.
+    `columns` then gives the column for a role, and `ignore` those to leave out. The result is a
+    `Result`, or for `data` a `TableResult`.
 
     Any setting may be a keyword, such as `seed=1` or `steps=50_000`. Training stops early, with
     its best policy exported, if `callback` returns False.
@@ -54,14 +73,24 @@ def train(
         if not isinstance(env, str) and not callable(env):
             raise UsageError("env must be an id, or a function that makes a new environment")
         chosen["env"] = env if isinstance(env, str) else None
+    if isinstance(env, str) and env.lower().endswith((".csv", ".tsv", ".parquet", ".jsonl")):
+        raise UsageError(f"{env} is no environment; to learn from a table, give it as --data {env}")
     if resume and start_from:
         raise UsageError("--resume goes on with a run and --from starts a new one; choose one")
 
     place = Path(out) if out else None
-    if resume:
+    earlier = checkpoint.load(Path(start_from)) if start_from else None
+    if data is not None:
+        if resume or env is not None:
+            raise UsageError("--data trains anew on a table, so it takes no ENV and no --resume")
+        opening = run_on_data(Reading(data, columns or {}, ignore), place, chosen, preset, earlier)
+    elif columns or ignore:
+        raise UsageError("--column and --ignore say how to read a table, so they need --data")
+    elif resume:
         opening = resumed_run(env, place, merge(presets.load(preset or "none"), chosen))
     else:
-        earlier = checkpoint.load(Path(start_from)) if start_from else None
+        if earlier and earlier.run.outset.baseline is None and "env" not in chosen:
+            raise UsageError(f"{start_from} was trained on a table; give an ENV, or --data")
         opening = new_run(env, place, presets.resolve(chosen, preset, _legacy(earlier)), earlier)
     with global_random.preserved(), process.sigterm_as_ctrl_c(), opening as run:
         return run.complete([callback] if callback else [], progress)
@@ -76,10 +105,8 @@ def simulator_for(
     recipe = Recipe(maker, settings.env_args, settings.wrappers)
     if earlier is None:
         return probe(recipe, settings)
-    for name in sorted(NETWORK):
-        if (needed := getattr(earlier.run.settings, name)) != getattr(settings, name):
-            raise UsageError(f"the checkpoint's weights need {name} = {needed}")
-    simulator = probe(recipe, settings, earlier.policy.metadata.state_space)
+    _check_same_network(earlier, settings)
+    simulator = probe(recipe, settings, earlier.policy.metadata)
     if not simulator.problem.has_spaces_of(Problem.of(earlier.policy.metadata)):
         raise UsageError("the checkpoint was trained on other state or action spaces than these")
     return simulator
@@ -105,7 +132,7 @@ def new_run(
                 if earlier:
                     weights = earlier.policy.candidate.weights
                     trainer.start_from(weights, earlier.run.settings.reward_scale)
-                yield Run(trainer, simulator.problem, outset, place, started)
+                yield SimulatorRun(trainer, simulator.problem, outset, place, started)
 
 
 @contextmanager
@@ -116,6 +143,8 @@ def resumed_run(env: Maker | None, place: Path | None, chosen: dict[str, Any]) -
         raise UsageError(f"there is no run to resume in {place}; check --out, or drop --resume")
     with folder.claiming(place, resume=True):
         saved = checkpoint.load(place)
+        if saved.run.outset.baseline is None:
+            raise UsageError(f"{place} was trained on a table; use --data, with --from {place}")
         before = saved.run.settings
         settings = _settings_to_resume(before, chosen, place)
         simulator = simulator_for(env, settings, saved)
@@ -124,11 +153,38 @@ def resumed_run(env: Maker | None, place: Path | None, chosen: dict[str, Any]) -
             closing(Scorer(simulator, settings)) as scorer,
             training(scorer, settings, place / "replay.bin") as trainer,
         ):
-            run = Run(trainer, simulator.problem, saved.run.outset, place, started)
+            run = SimulatorRun(trainer, simulator.problem, saved.run.outset, place, started)
             run.restore(saved)
             if (settings.steps, settings.goal) != (before.steps, before.goal):
                 trainer.judge.reopen()
             yield run
+
+
+@contextmanager
+def run_on_data(
+    reading: Reading,
+    place: Path | None,
+    chosen: dict[str, Any],
+    preset: str | None,
+    earlier: Checkpoint | None,
+) -> Iterator[Run]:
+    started = time.perf_counter()
+    table = reading.table(earlier.policy.metadata if earlier else None)
+    settings = settings_for(table, chosen, preset, _legacy(earlier))
+    if earlier:
+        _check_same_network(earlier, settings)
+    place = place or folder.new_folder(reading.name)
+    with (
+        folder.claiming(place, resume=False),
+        table_run(table, settings, place, earlier, started) as run,
+    ):
+        yield run
+
+
+def _check_same_network(earlier: Checkpoint, settings: Settings) -> None:
+    for name in sorted(NETWORK):
+        if (needed := getattr(earlier.run.settings, name)) != getattr(settings, name):
+            raise UsageError(f"the checkpoint's weights need {name} = {needed}")
 
 
 def _legacy(earlier: Checkpoint | None) -> dict[str, Any] | None:
@@ -136,6 +192,8 @@ def _legacy(earlier: Checkpoint | None) -> dict[str, Any] | None:
     if earlier is None:
         return None
     run = earlier.run
+    if run.outset.baseline is None:  # a table's suit nothing else
+        return run.settings.model_dump(include=NETWORK)
     return run.settings.model_dump(exclude=MACHINE) | dict.fromkeys(run.outset.fitted)
 
 

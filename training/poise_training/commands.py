@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from poise import cli
-from poise.cli import COUNT, INTERRUPTED, MISSED, PATH, json_option, report
+from poise.cli import COUNT, INTERRUPTED, MISSED, PATH, data_options, json_option, report
 from poise.errors import PolicyError, ServiceError, UsageError, needing_extra
 from poise.files import merge
 from poise.service.options import Options
@@ -27,6 +27,7 @@ _steps_option = click.option("--steps", metavar="N", help="The budget, in enviro
 
 @click.command()
 @click.argument("env", required=False)
+@data_options
 @click.option("--out", type=PATH, help="The run's folder. Default: a new one in runs/.")
 @click.option("--seed", metavar="N", help="The same seed gives the same policy.")
 @_steps_option
@@ -41,13 +42,15 @@ def train(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Train a policy, and export it.
 
     ENV is a Gymnasium id, module:Id or module:function. The default is CartPole-v1.
+    With --data in its place, it learns from tables of past decisions.
     The exit status is 3 if the goal is missed.
     """
     with needing_extra("train", "training"):
         from poise_training import Interrupted, api
+    given["data"] = list(given["data"]) or None
     try:
         result = api.train(**_arguments(assignments, given))
-        status = MISSED if result.goal_met is False else 0
+        status = MISSED if getattr(result, "goal_met", None) is False else 0
     except Interrupted as interruption:
         result, status = interruption.result, INTERRUPTED
     report(as_json, asdict(result), result.summary())

@@ -87,6 +87,8 @@ class Settings(BaseModel):
     """Normalise each hidden layer."""
     dueling: bool = True
     """Learn a state's value apart from each action's advantage."""
+    ordered_actions: bool = False
+    """Expect neighbouring whole-number actions to be worth much the same, as amounts are."""
     quantiles: Annotated[Count, Field(le=256)] = 1
     """QR-DQN: above 1, learn this many quantiles of the return. The policy gives their mean."""
     normalize: bool = True
@@ -106,6 +108,10 @@ class Settings(BaseModel):
     """The share of it that is left at the end of the budget."""
     muon: bool = True
     """Train inner layers up to 256 wide with Muon, not Adam. Fewer updates are then needed."""
+    weight_decay: Annotated[Number, Field(ge=0, le=10)] = 0
+    """As in AdamW: each update shrinks the weights by this many learning rates."""
+    caution: Annotated[Number, Field(ge=0)] = 1
+    """With `--data`: multiplies the penalty on actions that the table seldom shows."""
     n_step: Annotated[Count, Field(le=100)] = 3
     """Sum up to this many rewards before bootstrapping."""
     cut_returns: bool = True
@@ -197,7 +203,16 @@ class Fitted(Settings):
 # These say where the work is done, not what is learnt.
 MACHINE = {"device", "threads", "parallel", "tensorboard"}
 # Weights need the values of these that they were trained with.
-NETWORK = {"hidden", "layer_norm", "dueling", "quantiles", "normalize", "levels", "history"}
+NETWORK = {
+    "hidden",
+    "layer_norm",
+    "dueling",
+    "quantiles",
+    "normalize",
+    "levels",
+    "history",
+    "ordered_actions",
+}
 FITTED = ("envs", "warmup", "checkpoint_every")
 
 

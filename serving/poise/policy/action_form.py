@@ -19,9 +19,12 @@ class ActionForm:
         self.is_discrete = description is None or "n" in description
         self.space = Space(_as_space(description), "action")
         self.branches = self.space.size
+        self.values: list[Any] | None = (description or {}).get("values")  # as a table wrote them
 
     def to_json(self, actions: Array) -> list[Any]:
         """From a batch as `Decisions.actions` has it."""
+        if self.values:
+            return [self.values[place] for place in actions.tolist()]
         if self.is_discrete:
             return actions.tolist()  # type: ignore[no-any-return]
         return self._split(self.space.root, actions, _as_lists, list)
@@ -32,6 +35,8 @@ class ActionForm:
 
     def from_json(self, action: Any) -> Any:
         """A valid action as `env.step` takes it."""
+        if self.values:
+            return action
         numbers = np.array([self.space.root.flatten(action, "action")], float)
         return self.from_numbers(numbers)[0]
 
@@ -76,6 +81,8 @@ def without_levels(description: Any) -> Any:
 def _as_space(description: Json | None) -> Json:
     if description is None or "n" not in description:
         return description or _ANY_INTEGER
+    if "values" in description:
+        return {"type": "OneOf", "categories": description["values"]}
     low = description["start"]
     return _ANY_INTEGER | {"type": "Discrete", "low": low, "high": low + description["n"] - 1}
 

@@ -91,7 +91,7 @@ class Actions(ActionForm):
     def names(self) -> list[str]:
         """A name for each column."""
         if self.is_discrete:
-            return [str(int(value)) for value in self._values]
+            return [str(value) for value in self.values or map(int, self._values)]
         return [f"{branch}={value}" for branch, value in self.labels()]
 
     @cached_property

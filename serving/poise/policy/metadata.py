@@ -36,6 +36,7 @@ class Metadata:
     settings: dict[str, Any] = field(default_factory=dict)
     seed: int | None = None
     evaluation: dict[str, Any] | None = None
+    data: dict[str, Any] | None = None  # in place of `evaluation`, if it was trained on a table
     history: int = 0  # earlier steps that it sees
 
     def public(self) -> "Metadata":

@@ -149,7 +149,9 @@ class Diff:
         columns = differs.nonzero()[1].tolist()
         for column, a, b in zip(columns, old[differs].tolist(), new[differs].tolist(), strict=True):
             branch = () if form.is_discrete else (("branch", names[column]),)
-            if are_whole[column]:
+            if form.values:
+                yield ("from", form.values[int(a)]), ("to", form.values[int(b)])
+            elif are_whole[column]:
                 yield (*branch, ("from", int(a)), ("to", int(b)))
             else:
                 yield (*branch, ("direction", "higher" if b > a else "lower"))

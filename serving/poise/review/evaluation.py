@@ -100,7 +100,9 @@ class Evaluation:
 
 def misfit(policy: Metadata, actions: Actions) -> str | None:
     """Why an environment with these actions cannot take the policy's, if it cannot."""
-    if policy.actions:
+    if policy.data and actions.is_discrete:  # a table may lack some of the actions
+        fits = set(Actions(policy.action_space or {}).names()) <= set(actions.names())
+    elif policy.actions:
         fits = without_levels(policy.action_space) == without_levels(actions.description)
     else:
         fits = _has_room_for(actions, ActionForm(policy.action_space))

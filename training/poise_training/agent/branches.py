@@ -58,8 +58,16 @@ class Branches(nn.Module):
         excess = self._best(choices) - allowed
         return excess.square().mean() + (fixed_cost * cannot_idle).square().mean()
 
+    def log_softmax_of(self, logits: Tensor, masks: Tensor | None, action: Tensor) -> Tensor:
+        """Of each branch's choice among those allowed, as [batch, branches]."""
+        choices = logits.mean(1)[:, : self.actions.width]
+        allowed = choices if masks is None else choices.where(masks, -torch.inf)
+        totals = [part.logsumexp(2) for part in self._by_branch(allowed)]
+        return choices.gather(1, action) - torch.cat(totals, 1)
+
+    def _by_branch(self, choices: Tensor) -> list[Tensor]:
+        return [choices[:, b.columns].reshape(-1, b.branches, b.size) for b in self.actions.blocks]
+
     def _best(self, choices: Tensor) -> Tensor:
         """Each branch's highest value."""
-        blocks = self.actions.blocks
-        parts = [choices[:, b.columns].reshape(-1, b.branches, b.size).amax(2) for b in blocks]
-        return torch.cat(parts, 1)
+        return torch.cat([part.amax(2) for part in self._by_branch(choices)], 1)

@@ -107,6 +107,9 @@ def _(layer: Features, graph: Graph, flowing: str) -> str:
     if layer.table is None:
         return hidden
     columns = graph.add("Gather", flowing, layer.columns, axis=1)
+    if layer.has_codes:
+        columns = graph.add("Max", graph.add("Round", columns), layer.ends[0])
+        columns = graph.add("Min", columns, layer.ends[1])
     rows = graph.add("Add", graph.add("Cast", columns, to=onnx.TensorProto.INT64), layer.offsets)
     learnt = graph.add("ReduceSum", graph.add("Gather", layer.table, rows), [1], keepdims=0)
     return graph.add("Add", hidden, learnt)

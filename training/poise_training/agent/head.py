@@ -7,8 +7,10 @@ from torch import Tensor, nn
 from poise.policy.actions import Actions, Block
 from poise_training.agent.branches import Branches
 from poise_training.levels import coarse_levels
+from poise_training.settings import Settings
 
 _CURVES = 12  # whose sum is a Box's advantages
+_MOST_ORDERED = 256
 
 
 class Head(nn.Module):
@@ -19,19 +21,22 @@ class Head(nn.Module):
 
     unit: Tensor
 
-    def __init__(self, width: int, actions: Actions, quantiles: int, dueling: bool) -> None:
+    def __init__(self, width: int, actions: Actions, settings: Settings) -> None:
         super().__init__()
-        self.quantiles = quantiles
-        self.dueling = dueling or not actions.is_discrete
+        self.quantiles = quantiles = settings.quantiles
+        is_plain = actions.is_discrete and not settings.ordered_actions
+        self.dueling = settings.dueling or not is_plain
         self.branches = Branches(actions)
         # An action's Q-value is its branches' mean, so each must give larger advantages.
         gain = actions.branches**0.5
-        self.blocks = [_Advantages(block, gain) for block in actions.blocks]
+        self.blocks = [
+            _Advantages(block, gain, settings.ordered_actions) for block in actions.blocks
+        ]
         self.registered = nn.ModuleList(self.blocks)
         self._splits = [block.outputs for block in self.blocks]
         self._splits += [self.dueling, self.branches.has_fixed_cost]
         self.linear = nn.Linear(width, quantiles * sum(self._splits))
-        if not actions.is_discrete:  # no choice starts out ahead
+        if not is_plain:  # no choice starts out ahead
             with torch.no_grad():
                 for parameter in self.linear.parameters():
                     by_quantile = parameter.view(quantiles, sum(self._splits), -1)
@@ -51,7 +56,7 @@ class Head(nn.Module):
 
     def use_levels(self, coarse: bool) -> None:
         for block in self.blocks:
-            if block.curves is not None:
+            if block.has_levels and block.curves is not None:
                 block.curves.copy_(_chebyshev(block.size, coarse) * block.gain)
 
     def mix(self, outputs: Tensor) -> Tensor:
@@ -70,13 +75,17 @@ class _Advantages(nn.Module):
 
     curves: Tensor | None
 
-    def __init__(self, block: Block, gain: float) -> None:
+    def __init__(self, block: Block, gain: float, ordered: bool) -> None:
         super().__init__()
         self.branches = block.branches
         self.size = block.size
         self.gain = gain
-        is_smooth = block.ordered and block.size > 2
-        curves = _chebyshev(block.size, coarse=False) * gain if is_smooth else None
+        self.has_levels = block.ordered
+        curves = None
+        if block.ordered and block.size > 2:
+            curves = _chebyshev(block.size, coarse=False) * gain
+        elif ordered and 2 < block.size <= _MOST_ORDERED:
+            curves = _cosines(block.size) * gain
         self.register_buffer("curves", curves)
         self.outputs = block.branches * (block.size if curves is None else len(curves))
 
@@ -105,3 +114,10 @@ def _chebyshev(levels: int, coarse: bool) -> Tensor:
         curves = np.array([np.interp(range(levels), knots, curve[knots]) for curve in curves])
         curves[len(knots) - 1 :] = 0
     return torch.tensor(curves, dtype=torch.float32)
+
+
+def _cosines(choices: int) -> Tensor:
+    """As many as give every choice a value of its own, should it need one."""
+    waves = torch.arange(1, choices).unsqueeze(1)
+    curves = torch.cos(torch.pi * waves * (torch.arange(choices) + 0.5) / choices)
+    return curves / (waves / 2).clamp(1, 4)

@@ -23,6 +23,7 @@ class Features(nn.Module):
     scale: Tensor
     columns: Tensor
     offsets: Tensor
+    ends: Tensor
     gappy: Tensor
     later: Tensor
     is_change: Tensor
@@ -42,17 +43,21 @@ class Features(nn.Module):
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("scale", torch.from_numpy(self._is_ordered).float())
 
-        is_category = by_column([leaf.categorical for leaf in leaves])
-        first, last = (by_column([leaf.limits[end] for leaf in leaves]) for end in (0, 1))
+        is_code = by_column(["lookup" in leaf.description for leaf in leaves])
+        is_category = is_code | by_column([leaf.categorical for leaf in leaves])
+        first, last = (by_column([_rows_of(leaf)[end] for leaf in leaves]) for end in (0, 1))
         counts = (last - first + 1)[is_category].astype(int)
         self._fix("columns", is_category.nonzero()[0])
         self._fix("offsets", counts.cumsum() - counts - first[is_category].astype(int))
+        self._fix("ends", np.array([first, last], np.float32)[:, is_category])
+        self.has_codes = bool(is_code.any())
         self.table = None
         if is_category.any():
             rows = torch.randn(counts.sum(), width) * _CATEGORY_WEIGHT / len(counts) ** 0.5
             rows[(counts.cumsum() - 1)[~self._is_ordered[is_category]]] = 0  # an unknown text's
+            rows[is_code[is_category].repeat(counts)] = 0  # the number itself comes first
             self.table = nn.Parameter(rows)
-            self.linear.weight.data[:, self.columns] *= _CATEGORY_WEIGHT
+            self.linear.weight.data[:, torch.from_numpy(is_category & ~is_code)] *= _CATEGORY_WEIGHT
 
         self._fix("gappy", by_column([leaf.may_be_missing for leaf in leaves]).nonzero()[0])
         self.gaps = nn.Linear(len(self.gappy), width, bias=False) if len(self.gappy) else None
@@ -83,8 +88,10 @@ class Features(nn.Module):
             hidden = self.linear.forward(scaled.nan_to_num_()) + self.gaps.forward(is_missing)
         if self.table is None:
             return hidden
-        categories = rows.index_select(1, self.columns).long() + self.offsets
-        return hidden + functional.embedding(categories, self.table).sum(1)
+        categories = rows.index_select(1, self.columns)
+        if self.has_codes:
+            categories = categories.round().clamp(*self.ends)
+        return hidden + functional.embedding(categories.long() + self.offsets, self.table).sum(1)
 
     def _with_changes(self, rows: Tensor) -> Tensor:
         """A velocity is a small difference of large numbers, which a layer is slow to find."""
@@ -183,6 +190,14 @@ def convolutions(layout: Layout, width: int) -> list[nn.Module]:
         channels = filters
         sides = [(side - kernel) // stride + 1 for side in sides]
     return [*layers, nn.Flatten(), nn.Linear(channels * math.prod(sides), width)]
+
+
+def _rows_of(leaf: Leaf) -> tuple[object, object]:
+    """The first and the last value with a learnt row. A code has one more, for each side of it."""
+    if "lookup" not in leaf.description:
+        return leaf.limits
+    low, high = leaf.description["lookup"]
+    return low - 1, high + 1
 
 
 def _later_columns(leaves: Sequence[Leaf]) -> Array:

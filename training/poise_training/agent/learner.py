@@ -14,6 +14,8 @@ from poise_training.settings import Settings
 from poise_training.state import Stateful
 
 _AVERAGE_EVERY = 4  # updates
+_SOFTNESS = 0.3  # the temperature of the conservative penalty, in the noise's deviations
+_LEAST_NOISE = 0.003
 
 
 class Learner(Stateful):
@@ -28,8 +30,9 @@ class Learner(Stateful):
         self.target = copy.deepcopy(self.network).requires_grad_(False)
         self.average = copy.deepcopy(self.target)
         matrices = self.network.inner_matrices() if settings.muon else []
-        self.optimizer = Optimizer(self.network.trainable, matrices)
+        self.optimizer = Optimizer(self.network.trainable, matrices, settings.weight_decay)
         self.updates = 0
+        self.caution = 0.0  # see `_conservatism`
         self._actions = network.actions
         self._branches = self.network.head.branches
         self._unit = self.network.unit
@@ -69,6 +72,8 @@ class Learner(Stateful):
         predicted = self._branches.q_of(q_tm1, a_tm1)
         weights = self._optional(batch.weights)
         loss = objectives.loss(predicted, target, weights, self.settings.huber)
+        if self.caution:
+            loss = loss + self._conservatism(q_tm1, a_tm1, batch.masks, target - predicted)
         if self._branches.has_fixed_cost and batch.masks is not None:
             loss = loss + self._branches.temptation(q_tm1, self._tensor(batch.masks))
         self.optimizer.minimize(loss, learning_rate)
@@ -105,6 +110,20 @@ class Learner(Stateful):
         """Advantage learning (Bellemare et al., arXiv 1512.04860) takes a share off targets."""
         q_tm1, q_of = self.target.forward(s_tm1), self._branches.q_of
         return (q_of(q_tm1, self._greedy(q_tm1, masks)) - q_of(q_tm1, a_tm1)).mean(1, keepdim=True)
+
+    def _conservatism(
+        self, q_tm1: Tensor, a_tm1: Tensor, masks: Array | None, td_errors: Tensor
+    ) -> Tensor:
+        """Conservative Q-learning's penalty (Kumar et al., arXiv 2006.04779), sized by the noise.
+
+        An action then needs an advantage in proportion to `caution`, and to how rare it is.
+        """
+        noise = td_errors.detach().square().mean().sqrt().clamp(min=_LEAST_NOISE)
+        temperature = _SOFTNESS * noise
+        likelihood = self._branches.log_softmax_of(
+            q_tm1 / temperature, self._optional(masks), a_tm1
+        )
+        return -self.caution * noise * temperature * likelihood.mean()
 
     def _greedy(self, q: Tensor, masks: Array | None) -> Tensor:
         choices = self._actions.best(self._branches.values(q).cpu().numpy(), masks)

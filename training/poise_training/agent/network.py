@@ -24,7 +24,7 @@ class Network(nn.Module):
             layers += [nn.LayerNorm(width)] if settings.layer_norm else []
             layers += [nn.ReLU(inplace=True)]
             layers += [nn.Linear(width, following)] if following else []
-        layers += [Head(settings.hidden[-1], self.actions, settings.quantiles, settings.dueling)]
+        layers += [Head(settings.hidden[-1], self.actions, settings)]
         self.layers = nn.ModuleList(layers)
         self.trainable: list[Tensor] = list(self.parameters())  # slow to gather anew
 

@@ -25,7 +25,9 @@ class Optimizer(Stateful):
 
     saved = ("means", "squares", "counts", "momenta")
 
-    def __init__(self, parameters: list[Tensor], matrices: list[Tensor]) -> None:
+    def __init__(self, parameters: list[Tensor], matrices: list[Tensor], decay: float = 0) -> None:
+        self.decay = decay
+        self.weights = [parameter for parameter in parameters if parameter.dim() > 1]
         matrices = [m for m in matrices if min(m.shape) <= _MUON_WIDEST]
         self.matrices = matrices
         self.others = [p for p in parameters if not any(p is matrix for matrix in matrices)]
@@ -37,6 +39,8 @@ class Optimizer(Stateful):
     def minimize(self, loss: Tensor, rate: float) -> None:
         loss.backward()  # type: ignore[no-untyped-call]
         with torch.no_grad():
+            if self.decay:
+                torch._foreach_mul_(self.weights, 1 - self.decay * rate)
             moments = self.means, self.squares, []  # type: ignore[var-annotated]
             adam(self.others, _take_gradients(self.others), *moments, self.counts, lr=rate, **_ADAM)
             gradients = _take_gradients(self.matrices)

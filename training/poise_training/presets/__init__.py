@@ -19,8 +19,8 @@ def resolve(
     chosen: Mapping[str, Any], preset: str | None = None, earlier: Mapping[str, Any] | None = None
 ) -> Settings:
     """The defaults, then a preset or an earlier run's settings, then what the user chose."""
-    env = chosen.get("env", (earlier or Settings().model_dump())["env"])
-    if earlier and earlier["env"] == env and preset is None:
+    env = chosen.get("env", (earlier or {}).get("env", Settings().env))
+    if earlier and "env" in earlier and earlier["env"] == env and preset is None:
         base = dict(earlier)
     elif preset is None:
         base = _fitting(_preset_for(env), env, chosen)

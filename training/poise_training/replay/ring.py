@@ -111,8 +111,10 @@ class Replay(Stateful):
 
     def sample(self, size: int, progress: float = 0) -> Batch:
         spans = self.spans.ravel()[: self.states.used]
-        slots, weights = self.sampler.draw(size, spans, progress)
-        ahead = slots + np.multiply(spans.take(slots), self.envs, dtype=int)
+        return self.batch(*self.sampler.draw(size, spans, progress))
+
+    def batch(self, slots: Array, weights: Array | None = None) -> Batch:
+        ahead = slots + np.multiply(self.spans.take(slots), self.envs, dtype=int)
         masks = self.masks.reshape(self.spans.size, -1) if self.masks.size else None
         return Batch(
             slots,

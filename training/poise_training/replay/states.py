@@ -47,6 +47,17 @@ class States(Stateful):
         self._frames = np.asarray(self.frames)  # a plain view is quicker to index than a memmap
         self.ages = np.zeros(rows * envs if stack or history else 0, np.int16)  # up to `depth`
 
+    @classmethod
+    def holding(cls, states: Array, lengths: Array, history: int) -> "States":
+        """These very states, of episodes with these lengths, as one environment's."""
+        held = cls(0, 1, states.shape[1:], states.dtype, history=history)
+        held.rows = held.used = len(states)
+        held.frames = held._frames = states
+        if history:
+            ages = np.arange(len(states)) - (lengths.cumsum() - lengths).repeat(lengths)
+            held.ages = np.minimum(ages, held.depth).astype(np.int16)
+        return held
+
     def put(self, start: int, states: Array, continuing: Array) -> None:
         slots = slice(start, start + self.envs)
         self.used = max(self.used, slots.stop)

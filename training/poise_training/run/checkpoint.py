@@ -22,7 +22,7 @@ FORMAT = 2
 class Outset(NamedTuple):
     """What was found before the run began."""
 
-    baseline: Baseline
+    baseline: Baseline | None  # a table has no random play
     fitted: list[str]  # the settings that were left open
 
 
@@ -51,7 +51,7 @@ def save(path: Path, checkpoint: Checkpoint) -> None:
         },
         "run": {
             "settings": run.settings.model_dump(),
-            "baseline": run.outset.baseline._asdict(),
+            "baseline": run.outset.baseline and run.outset.baseline._asdict(),
             "fitted": run.outset.fitted,
             "seconds": run.seconds,
             "trainer": run.trainer,
@@ -71,7 +71,7 @@ def load(path: Path) -> Checkpoint:
         content = migration.from_format_1(content)
     policy, run = content["policy"], content["run"]
     candidate = Candidate(policy["weights"], policy["steps"], policy["selection_mean"])
-    outset = Outset(Baseline(**run["baseline"]), run["fitted"])
+    outset = Outset(run["baseline"] and Baseline(**run["baseline"]), run["fitted"])
     return Checkpoint(
         Exportable(candidate, Metadata.from_json(policy["metadata"]), policy["states"].numpy()),
         Snapshot(Fitted.parse(run["settings"]), outset, run["seconds"], run["trainer"]),

@@ -1,14 +1,15 @@
 """What a policy file says about the run that made it."""
 
+from typing import Any
+
 import numpy as np
 
 from poise.policy.metadata import FORMAT, Metadata
 from poise.policy.spaces import Array, Json
-from poise.review.confidence import interval
 from poise_training.problem import Problem
 from poise_training.replay import Replay
 from poise_training.run.export import Exportable
-from poise_training.run.judge import Candidate, Report
+from poise_training.run.judge import Candidate
 from poise_training.settings import MACHINE, Settings
 
 _STATES_TO_CHECK = 256
@@ -19,9 +20,10 @@ def exportable(
     problem: Problem,
     settings: Settings,
     replay: Replay,
-    report: Report | None,
-    random_return: float,
+    extremes: Array | None = None,
+    **findings: Any,
 ) -> Exportable:
+    """`findings` are the metadata's `evaluation` or `data`."""
     space = problem.states
     states = replay.visited(10**7 if isinstance(space.featured, slice) else 10**6)
     if not len(states):
@@ -34,26 +36,14 @@ def exportable(
         actions=settings.action_names or problem.actions.names(),
         env={"id": settings.env, "args": settings.env_args, "wrappers": settings.wrappers},
         masked=problem.masked,
-        seen=_seen(problem, states, report and report.extremes),
+        seen=_seen(problem, states, extremes),
         history=problem.history,
         settings=settings.model_dump(exclude=MACHINE),
         seed=settings.seed,
-        evaluation=report and _evaluation(report, candidate.steps, random_return),
+        **findings,
     )
     sample = states[:: max(1, len(states) // _STATES_TO_CHECK)]
     return Exportable(candidate, metadata, sample.copy())
-
-
-def _evaluation(report: Report, steps: int, random_return: float) -> Json:
-    played = report.played
-    return {
-        "mean_return": played.mean,
-        "interval": interval(played.returns),
-        "episodes": len(played.returns),
-        "cut_short": played.cut_short,
-        "random_return": random_return,
-        "steps": steps,
-    }
 
 
 def _seen(problem: Problem, inputs: Array, extremes: Array | None) -> Json | None:

@@ -52,9 +52,14 @@ class Judge(Stateful):
     saved = ("due", "every", "streak", "goal_met")
 
     def __init__(
-        self, scoring: Scoring, runner: Callable[[Weights], Values], settings: Settings
+        self,
+        scoring: Scoring,
+        runner: Callable[[Weights], Values],
+        settings: Settings,
+        margins: float = 1,
     ) -> None:
-        """`runner` runs weights as they would be served."""
+        """`runner` runs weights as they would be served. A finalist must lead by `margins`."""
+        self.margins = margins
         self.scoring = scoring
         self.runner = runner
         self.settings = settings
@@ -139,7 +144,7 @@ class Judge(Stateful):
         for rival in rivals:
             returns = self.scoring.play_off(self.runner(rival.weights)).returns
             gains = returns[: len(to_beat)] - to_beat[: len(returns)]
-            needed = 0 if rival is self.incumbent else margin(gains)
+            needed = 0 if rival is self.incumbent else self.margins * margin(gains)
             if gains.mean() > max(lead, needed):
                 winner, lead = rival, gains.mean()
         return winner

@@ -1,25 +1,27 @@
 """Take a trainer from its start to the files in its folder."""
 
 import time
+from abc import ABC, abstractmethod
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from poise.files import replacing
-from poise.review.confidence import interval
+from poise.policy.spaces import Array
 from poise_training.problem import Problem
-from poise_training.run import checkpoint, describe, report
+from poise_training.run import checkpoint, report
 from poise_training.run.checkpoint import Checkpoint, Outset, Snapshot
+from poise_training.run.describe import exportable
 from poise_training.run.export import Exportable, export
-from poise_training.run.judge import Candidate, Conclusion, Report
+from poise_training.run.judge import Candidate
 from poise_training.run.loop import Trainer
-from poise_training.run.result import Interrupted, Result
+from poise_training.run.result import Interrupted, Written
 from poise_training.settings import to_toml
 
 _REPORTS = 200  # in a run
 
 
-class Run:
+class Run(ABC):
     def __init__(
         self, trainer: Trainer, problem: Problem, outset: Outset, folder: Path, started: float
     ) -> None:
@@ -38,21 +40,41 @@ class Run:
         self._policy = saved.policy
         self._started -= saved.run.seconds
 
-    def complete(self, watchers: list[report.Watcher], bar: bool) -> Result:
-        trainer = self.trainer
-        self._save(self._snapshot())
+    def complete(self, watchers: list[report.Watcher], bar: bool) -> Any:
+        self._save(self.snapshot())
         with replacing(self.folder / "config.toml") as file:
             file.write(to_toml(self.settings.model_dump()).encode())
         try:
             self._train(watchers.copy(), bar)
-            conclusion = trainer.judge.conclude(trainer.latest())
-            self._policy = self._describe(conclusion.winner, conclusion.report)
-            checkpoint.save(self._checkpoint, Checkpoint(self._policy, self._snapshot()))
+            self.conclude()
         except KeyboardInterrupt:
             # It comes in the middle of a round, so the run's part stays as it was last saved.
             self._save(checkpoint.load(self._checkpoint).run)
             raise Interrupted(self._publish()) from None
-        return self._with_score(self._publish(), conclusion)
+        return self._publish()
+
+    @abstractmethod
+    def conclude(self) -> None:
+        """Pick the weights to `keep`, and find out how good they are."""
+
+    @abstractmethod
+    def draw(self) -> None:
+        """Write what shows how the run went."""
+
+    @abstractmethod
+    def result(self, written: Written) -> Any: ...
+
+    def keep(self, winner: Candidate, extremes: Array | None = None, **findings: Any) -> None:
+        replay = self.trainer.replay
+        self._policy = exportable(winner, self.problem, self.settings, replay, extremes, **findings)
+        checkpoint.save(self._checkpoint, Checkpoint(self._policy, self.snapshot()))
+
+    def snapshot(self) -> Snapshot:
+        self.trainer.check_finite()
+        return Snapshot(self.settings, self.outset, self.seconds(), self.trainer.get_state())
+
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
 
     def _train(self, watchers: list[report.Watcher], bar: bool) -> None:
         trainer, experience = self.trainer, self.trainer.experience
@@ -73,60 +95,19 @@ class Run:
                     if any(answer is False for answer in answers):
                         break
                 if experience.rounds % self.settings.rounds_per_checkpoint == 0:
-                    self._save(self._snapshot())
+                    self._save(self.snapshot())
         trainer.check_finite()
-
-    def _snapshot(self) -> Snapshot:
-        self.trainer.check_finite()
-        return Snapshot(self.settings, self.outset, self._seconds(), self.trainer.get_state())
 
     def _save(self, snapshot: Snapshot) -> None:
         best = self.trainer.judge.best_so_far(self.trainer.latest())
         if self._policy is None or self._policy.candidate is not best:
-            self._policy = self._describe(best, None)
+            self._policy = exportable(best, self.problem, self.settings, self.trainer.replay)
         checkpoint.save(self._checkpoint, Checkpoint(self._policy, snapshot))
 
-    def _describe(self, candidate: Candidate, score: Report | None) -> Exportable:
-        replay, random_return = self.trainer.replay, self.outset.baseline.mean
-        return describe.exportable(
-            candidate, self.problem, self.settings, replay, score, random_return
-        )
-
-    def _seconds(self) -> float:
-        return time.perf_counter() - self._started
-
-    def _publish(self) -> Result:
+    def _publish(self) -> Any:
         assert self._policy
-        trainer, goal, seconds = self.trainer, self.settings.goal, self._seconds()
-        random_return = self.outset.baseline.mean
-        policy = export(self._policy, self.folder / "policy.onnx")
-        report.write_episodes(trainer.history, self.folder / "episodes.csv")
-        title = self.settings.env or "Training"
-        report.plot(trainer.history, title, random_return, self.folder / "training.png")
-        return Result(
-            policy=self.folder / "policy.onnx",
-            version=policy.version,
-            steps=trainer.experience.steps,
-            updates=trainer.learner.updates,
-            learning_seconds=seconds,
-            random_return=random_return,
-            goal=goal,
-            goal_met=None if goal is None else trainer.judge.goal_met,
-        )
-
-    def _with_score(self, result: Result, conclusion: Conclusion) -> Result:
-        played, baseline = conclusion.report.played, self.outset.baseline
-        beats_random = baseline.is_beaten_by(played)
-        still_rising = None
-        if beats_random and not conclusion.goal_met:
-            still_rising = self.trainer.history.still_rising(played.mean - baseline.mean)
-        return replace(
-            result,
-            goal_met=conclusion.goal_met,
-            mean_return=played.mean,
-            interval=interval(played.returns),
-            episodes=len(played.returns),
-            cut_short=played.cut_short,
-            beats_random=beats_random,
-            still_rising=still_rising,
-        )
+        path, seconds = self.folder / "policy.onnx", self.seconds()
+        version = export(self._policy, path).version
+        self.draw()
+        steps, updates = self.trainer.experience.steps, self.trainer.learner.updates
+        return self.result(Written(path, version, steps, updates, seconds))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -58,12 +59,8 @@ def write_episodes(history: History, path: Path) -> None:
 
 
 def plot(history: History, title: str, random_return: float, path: Path) -> None:
-    from matplotlib.figure import Figure  # slow to import, so the policy is written first
-
-    figure = Figure((11, 6.5))
-    figure.subplots_adjust(0.07, 0.08, 0.94, 0.88, wspace=0.3, hspace=0.38)
-    figure.suptitle(title, fontweight="bold", parse_math=False)
-    (episodes, greedy), (losses, q_values) = figure.subplots(2, 2)
+    figure = _figure(title, height=6.5)
+    (episodes, greedy), learning = figure.subplots(2, 2)
 
     returns, numbers = history.episodes["return"], np.arange(len(history.episodes)) + 1
     window, thin = max(1, len(returns) // 30), slice(None, None, 1 + len(returns) // 5000)
@@ -79,12 +76,47 @@ def plot(history: History, title: str, random_return: float, path: Path) -> None
     epsilon.set_ylim(0, 1.05)
     epsilon.set_ylabel("ε", color=ORANGE)
 
-    greedy.plot(history.evaluations["steps"], history.evaluations["return"], ".-", color=BLUE)
-    greedy.axhline(random_return, color=GREY, linestyle="--", label="random policy")
-    greedy.set(title="Greedy evaluation", xlabel="steps", ylabel="mean return")
-    greedy.legend(frameon=False)
-    for axes, column, name in ((losses, "loss", "Loss"), (q_values, "mean_q", "Mean Q-value")):
+    _draw_evaluations(greedy, history, "Greedy evaluation", "random policy", random_return)
+    _draw_learning(learning, history)
+    _save(figure, path)
+
+
+def plot_table(history: History, logged_return: float | None, path: Path) -> None:
+    figure = _figure("Training on a table", height=3.8)
+    figure.subplots_adjust(bottom=0.14, top=0.8)
+    held_out, *learning = figure.subplots(1, 3)
+    _draw_evaluations(held_out, history, "A rough held-out estimate", "the log", logged_return)
+    _draw_learning(learning, history)
+    _save(figure, path)
+
+
+def _figure(title: str, height: float) -> Any:
+    from matplotlib.figure import Figure  # slow to import, so the policy is written first
+
+    figure = Figure((11, height))
+    figure.subplots_adjust(0.07, 0.08, 0.94, 0.88, wspace=0.3, hspace=0.38)
+    figure.suptitle(title, fontweight="bold", parse_math=False)
+    return figure
+
+
+def _draw_evaluations(
+    axes: Any, history: History, title: str, rival: str, mean: float | None
+) -> None:
+    axes.plot(history.evaluations["steps"], history.evaluations["return"], ".-", color=BLUE)
+    axes.set(title=title, xlabel="steps", ylabel="mean return")
+    if mean is not None:
+        axes.axhline(mean, color=GREY, linestyle="--", label=rival)
+        axes.legend(frameon=False)
+
+
+def _draw_learning(panels: Any, history: History) -> None:
+    for axes, column, name in zip(
+        panels, ("loss", "mean_q"), ("Loss", "Mean Q-value"), strict=True
+    ):
         axes.plot(history.learning["steps"], history.learning[column], color=BLUE)
         axes.set(title=name, xlabel="steps")
+
+
+def _save(figure: Any, path: Path) -> None:
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=100)

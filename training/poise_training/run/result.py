@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from poise.environments.episodes import Played
 from poise.review.confidence import in_words, margin
@@ -30,12 +30,18 @@ class Baseline(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Result:
+class Written:
+    """What every run leaves."""
+
     policy: Path
     version: str
     steps: int
     updates: int
     learning_seconds: float  # with every evaluation, and without imports, export and plot
+
+
+@dataclass(frozen=True)
+class Result(Written):
     random_return: float
     goal: float | None
     goal_met: bool | None
@@ -86,6 +92,6 @@ class Result:
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM, raised again once the best policy so far has been written."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Any) -> None:
         super().__init__()
         self.result = result

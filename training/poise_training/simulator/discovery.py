@@ -52,7 +52,9 @@ class Survey:
         return bool(self._texts.keys() - self._settings.categories.keys())
 
     def note(self, state: Any) -> None:
-        """A state of the wrong shape is left for the encoder to explain."""
+        """No state at all, or one of the wrong shape, is left for the encoder to explain."""
+        if state is None:
+            return
         for label, description, read in self._parts:
             try:
                 value = read(state)

@@ -19,9 +19,10 @@ from poise.environments.memory import Remembering
 from poise.environments.processes import Processes
 from poise.environments.recipe import Env, Recipe, layers, time_limit
 from poise.environments.spaces import describe_states
-from poise.errors import EnvError
+from poise.errors import EnvError, RequestError
 from poise.machine import cpu_count
-from poise.policy.spaces import Array, Json, build_space
+from poise.policy.metadata import Metadata
+from poise.policy.spaces import Array, Space, build_space
 from poise_training.problem import Problem, Stack
 from poise_training.settings import Settings
 from poise_training.simulator import precision
@@ -77,8 +78,8 @@ class _Trial:
     waits: bool = False  # it spends its time waiting, and not computing
 
 
-def probe(recipe: Recipe, settings: Settings, earlier: Json | None = None) -> Simulator:
-    """`earlier` is the state space of weights that the run goes on with."""
+def probe(recipe: Recipe, settings: Settings, earlier: Metadata | None = None) -> Simulator:
+    """`earlier` is the policy whose weights the run goes on with."""
     with closing(Adapter(recipe, settings.use_masks, settings.levels)) as adapter:
         env = adapter.env
         _refuse_learning_wrappers(env)
@@ -86,7 +87,9 @@ def probe(recipe: Recipe, settings: Settings, earlier: Json | None = None) -> Si
         survey = Survey(described, settings)
         try:
             trial = _play_randomly(adapter, survey, settings)
-            notes = survey.adopt(earlier) if earlier else survey.complete()
+            notes = survey.adopt(earlier.state_space) if earlier else survey.complete()
+            if earlier and _takes(build_space(earlier.state_space), build_space(described), trial):
+                described = earlier.state_space
             codec = Codec(build_space(described), adapter.actions)
             rows = [codec.encode([state])[0] for state in trial.states]
         except EnvError as error:
@@ -137,6 +140,17 @@ def _play_randomly(adapter: Adapter, survey: Survey, settings: Settings) -> _Tri
     trial.generators = {name for name in before if before[name] != after[name]}
     trial.waits = time.process_time() - computed < (time.perf_counter() - started) / 4
     return trial
+
+
+def _takes(earlier: Space, own: Space, trial: _Trial) -> bool:
+    """A table's space has only names and numbers, so it may take the states of another layout."""
+    if earlier.layout == own.layout or earlier.description["type"] != "Dict":
+        return False
+    try:
+        earlier.encode_batch(trial.states)
+    except RequestError:
+        return False
+    return True
 
 
 def _refuse_learning_wrappers(env: Env) -> None:

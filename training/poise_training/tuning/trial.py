@@ -14,6 +14,7 @@ from typing import Any
 from poise.errors import PoiseError
 from poise_training.api import train
 from poise_training.run.history import Progress
+from poise_training.run.result import Result
 
 _PROCESSES: Any  # Windows lacks even the type of a fork server
 if "forkserver" in multiprocessing.get_all_start_methods():
@@ -83,7 +84,9 @@ def _train(settings: dict[str, Any], place: str, parent: Connection) -> None:
 
 def _score_or_problem(settings: dict[str, Any], place: str, parent: Connection) -> float | str:
     try:
-        result = train(out=place, preset="none", progress=False, callback=parent.send, **settings)
+        result: Result = train(
+            out=place, preset="none", progress=False, callback=parent.send, **settings
+        )
     except Exception as error:
         return str(error) or type(error).__name__
     if result.goal_met and result.goal is not None:  # of two that meet the goal, the quicker wins

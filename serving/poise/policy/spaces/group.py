@@ -7,14 +7,17 @@ import numpy as np
 
 from poise.arrays import plain
 from poise.policy.spaces.leaf import Leaf
-from poise.policy.spaces.text import Category, Unused
+from poise.policy.spaces.text import Category, Flag, OneOf, Unused
 from poise.policy.spaces.values import Array, Json, bad_state, shown
 
 
 def build_part(description: Json, path: str = "") -> "Leaf | Group":
     if "spaces" in description:
         return Group(description, path)
-    return {"Text": Category, "Unused": Unused}.get(description["type"], Leaf)(description, path)
+    if "spelt" in description:
+        return Flag(description, path)
+    kinds = {"Text": Category, "OneOf": OneOf, "Unused": Unused}
+    return kinds.get(description["type"], Leaf)(description, path)
 
 
 class Group:

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from poise.arrays import plain
 from poise.policy.spaces.leaf import Leaf
 from poise.policy.spaces.values import Array, Json, bad_state, shown
 
 _DEEPEST = 64  # a state is written again, in the log and in a memory, and orjson has a limit
+
+_FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
 class Category(Leaf):
@@ -56,6 +59,28 @@ class Category(Leaf):
         raise bad_state(
             f"{where} must be text, such as {shown(self.categories[0])}, got {shown(value)}"
         )
+
+
+class OneOf(Category):
+    """An action as a table wrote it: one of some texts or numbers, and no other."""
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        return 0, len(self.categories) - 1
+
+    def flatten(self, value: Any, where: str) -> list[Any]:
+        value = plain(value)
+        if not isinstance(value, str | int | float) or value not in self._places:
+            raise bad_state(f"{where} must be one of {shown(self.categories)}, got {shown(value)}")
+        return [self._places[value]]
+
+
+class Flag(Leaf):
+    """A table's yes or no, which a request may spell as the table did."""
+
+    def flatten(self, value: Any, where: str) -> list[Any]:
+        spelt = _FLAGS.get(value.strip().lower()) if isinstance(value, str) else None
+        return super().flatten(value, where) if spelt is None else [spelt]
 
 
 class Unused(Leaf):

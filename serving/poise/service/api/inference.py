@@ -4,6 +4,7 @@ from functools import partial
 from importlib import metadata
 from typing import Any
 
+import numpy as np
 import orjson
 
 from poise.errors import RequestError
@@ -42,6 +43,8 @@ def outputs_of(policy: Policy) -> Signature:
     root = form.space.root
     dtypes = {leaf.description["dtype"] for leaf in form.space.leaves if not leaf.whole}
     datatype = "FP64" if "float64" in dtypes else "FP32" if dtypes else "INT64"
+    if form.values:
+        datatype = {str: TEXT, int: "INT64", bool: "BOOL"}.get(type(form.values[0]), "FP64")
     outputs = {"action": (datatype, root.shape if isinstance(root, Leaf) else (form.branches,))}
     if policy.actions:
         outputs["q_values"] = "FP32", (policy.actions.width,)
@@ -128,7 +131,12 @@ def _output(name: str, shape: tuple[int, ...], asked: Question, made: Decisions)
         return [orjson.dumps(memory).decode() for memory in memories]
     if name == "action_name":
         return policy.names_of(made)
-    return made.q_values if name == "q_values" else made.actions.reshape(-1, *shape)
+    if name == "q_values":
+        return made.q_values
+    if values := policy.form.values:
+        written = policy.form.to_json(made.actions)
+        return written if isinstance(values[0], str) else np.array(written)
+    return made.actions.reshape(-1, *shape)
 
 
 def _adopt_id(request: Request, given: str) -> Json | None:

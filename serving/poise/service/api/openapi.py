@@ -92,6 +92,8 @@ def _answers(policy: Policy) -> Json:
     """The keys of a reply for one state."""
     form = policy.form
     answers = {"action": INTEGER if form.is_discrete else schemas.answered(form.space)}
+    if form.values:
+        answers["action"] = {"enum": form.values}
     if policy.action_names:
         answers["action_name"] = TEXT if form.is_discrete else array_of(TEXT, form.branches)
     answers["q_values"] = array_of(NUMBER, policy.actions.width) if policy.actions else NULL

@@ -76,7 +76,9 @@ class Exposition:
                 yield {"policy": name, **labels}, value
 
     def _actions(self, name: str) -> Series:
-        yield from (({"action": str(action)}, n) for action, n in self._counts("actions", name))
+        values = self._served[name].policy.form.values if name in self._served else None
+        for action, count in self._counts("actions", name):
+            yield {"action": str(values[action] if values else action)}, count
         if unlisted := self._total("unlisted", name):
             yield {}, unlisted
         actions = self._served[name].policy.actions if name in self._served else None

@@ -13,7 +13,8 @@ export const short = (number, digits = 4) =>
 
 const COLOURS = ["#3b74e8", "#e8833a", "#1fa588", "#c256c9", "#d9b021", "#e0566b", "#35b4d8", "#7f9c35", "#8a74f0", "#98806b"];
 export const colourOf = (column) => COLOURS[column] ?? `hsl(${column * 137.5} 55% 55%)`;
-export const columnOf = (policy, action) => action - (policy.action_space?.start ?? 0);
+export const columnOf = (policy, action) =>
+  policy.action_space?.values?.indexOf(action) ?? action - (policy.action_space?.start ?? 0);
 export const nameOf = (policy, action) => policy.actions[columnOf(policy, action)] ?? String(action);
 
 export function showFacts(list, facts) {

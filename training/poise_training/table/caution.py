@@ -1,0 +1,64 @@
+"""How far a table can be trusted about actions that it seldom shows."""
+
+import copy
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from poise.policy.spaces import Array, Category, Leaf, build_space
+from poise_training.table.table import Table
+
+IMITATION = 3.0  # so much caution that only the likeliest action is ever best
+
+_MOST_CAUTION = 0.03  # with more, a small table's chance choices are learnt by heart
+_LOPSIDED = 0.2
+_WIDEST_LOOKUP = 5000
+_FEW_VALUES = 12
+_ROWS_FOR_EACH_VALUE = 20
+_ROWS_FOR_MANY_VALUES = 100_000  # in a smaller table, they would only fit the noise
+_FREEDOM_OF_A_NUMBER = 10
+_SAMPLE = 1_000_000
+
+
+def with_lookups(table: Table) -> Table:
+    """A whole number may be a code, such as a weekday. Given enough rows, each value gets a row of
+    weights too, as a category does."""
+    space = build_space(copy.deepcopy(table.problem.states.description))
+    rows = table.states.reshape(len(table), -1)[:: 1 + len(table) // _SAMPLE]
+    for leaf in space.leaves:
+        is_number = leaf.description["type"] == "Box" and leaf.size == 1 and not leaf.may_be_missing
+        if is_number and (span := _span_of_codes(rows[:, space.columns(leaf).start], table)):
+            leaf.description["lookup"] = span
+    problem = replace(table.problem, states=build_space(space.description))
+    return replace(table, problem=problem)
+
+
+def caution_for(table: Table, probabilities: Array) -> float:
+    """The error of a fit, in deviations of the noise, so it fades as the table grows.
+
+    A table whose `probabilities` are all even covers every action alike, and needs none.
+    """
+    problem = table.problem
+    freedom = sum(map(_freedom, problem.states.leaves)) * (1 + problem.history)
+    even = math.prod(1 / size for size in problem.actions.sizes)
+    lopsidedness = (probabilities.mean() - even) / (1 - even) if len(probabilities) else 1
+    need = float(np.clip(lopsidedness / _LOPSIDED, 0, 1))
+    return need * min(math.sqrt(freedom / len(table)), _MOST_CAUTION)
+
+
+def _span_of_codes(column: Array, table: Table) -> list[int] | None:
+    values = np.unique(column)
+    if len(values) < 3 or (values % 1).any() or np.ptp(values) > _WIDEST_LOOKUP:
+        return None
+    needed = _ROWS_FOR_EACH_VALUE * len(values)
+    if len(values) > _FEW_VALUES and table.problem.states.size > 1:
+        needed = max(needed, _ROWS_FOR_MANY_VALUES)
+    return [int(values[0]), int(values[-1])] if len(table) >= needed else None
+
+
+def _freedom(leaf: Leaf) -> float:
+    if isinstance(leaf, Category) or leaf.categorical:
+        return float((leaf.high - leaf.low + 1).sum())
+    low, high = leaf.description.get("lookup", (0, 0))
+    return float(max(_FREEDOM_OF_A_NUMBER * leaf.size, high - low))

@@ -1,0 +1,150 @@
+"""A run on a table: the same loop, and then the question whether it has found anything better."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from poise.errors import UsageError
+from poise_training import presets
+from poise_training.agent.learner import Learner
+from poise_training.agent.network import seeded_network
+from poise_training.run import process, report
+from poise_training.run.checkpoint import Checkpoint, Outset, Snapshot
+from poise_training.run.export import Exporter
+from poise_training.run.judge import Candidate, Judge
+from poise_training.run.lifecycle import Run
+from poise_training.run.loop import Trainer
+from poise_training.run.result import Written
+from poise_training.settings import FITTED, Fitted
+from poise_training.table import caution
+from poise_training.table.estimate import Estimate, Estimator
+from poise_training.table.overlap import fingerprints
+from poise_training.table.sources import HeldOut, Recital
+from poise_training.table.split import Split
+from poise_training.table.table import Table
+
+_UPDATES = 2000, 8000  # the fewest and the most, by default
+_LARGE = 200_000  # rows
+_EVALUATIONS = 8
+_MARGINS_OVER_EPISODES = 3  # those estimates have heavy tails, and a bias of their own
+
+
+@dataclass(frozen=True)
+class TableResult(Written):
+    """The figures are from held-out episodes, and None after Ctrl-C."""
+
+    keeps_to_log: bool | None = None  # the table showed nothing better than what was done
+    episodes: int = 0
+    agreement: float | None = None
+    logged_return: float | None = None
+    difference: float | None = None
+    difference_interval: list[float] | None = None
+    verdict: str | None = None
+    words: str = "Interrupted. That is the best policy so far."
+
+    def summary(self) -> str:
+        first = f"Trained for {self.updates:,} updates in {self.learning_seconds:.1f} s"
+        return f"{first}: {self.policy}\n{self.words}"
+
+
+def settings_for(
+    table: Table, chosen: dict[str, Any], preset: str | None, earlier: dict[str, Any] | None
+) -> Fitted:
+    actions = table.problem.actions.description
+    suiting = {
+        "steps": int(np.clip(len(table) // 150, *_UPDATES)),
+        "batch_size": 512 if len(table) > _LARGE else 256,
+    }
+    if earlier is None:
+        suiting["ordered_actions"] = not any(isinstance(v, str) for v in actions.get("values", ()))
+    settings = presets.resolve(suiting | chosen | {"env": None}, preset or "table", earlier)
+    if settings.goal is not None:
+        raise UsageError("a goal needs an environment to confirm it in; drop it, or drop --data")
+    settings = settings.but(eval_every=settings.eval_every or -(-settings.steps // _EVALUATIONS))
+    return settings.fitted(envs=1, warmup=0, checkpoint_every=settings.steps + 1)
+
+
+@contextmanager
+def table_run(
+    table: Table, settings: Fitted, place: Path, earlier: Checkpoint | None, started: float
+) -> Iterator[Run]:
+    if earlier is None:
+        table = caution.with_lookups(table)
+    table = replace(table, problem=replace(table.problem, history=settings.history))
+    table.problem.check(settings)
+    with process.torch_threads(table.problem, settings):
+        estimator = Estimator(Split.of(table), settings)
+        needed = caution.caution_for(table, estimator.probabilities)
+        trainer = _trainer(estimator, settings, settings.caution * needed)
+        if earlier:
+            trainer.start_from(earlier.policy.candidate.weights, earlier.run.settings.reward_scale)
+        yield TableRun(trainer, estimator, place, started)
+
+
+class TableRun(Run):
+    def __init__(
+        self, trainer: Trainer, estimator: Estimator, folder: Path, started: float
+    ) -> None:
+        super().__init__(trainer, estimator.table.problem, Outset(None, [*FITTED]), folder, started)
+        self._estimator = estimator
+        self._found: Estimate | None = None
+        self._keeps_to_log = False
+
+    def conclude(self) -> None:
+        trainer = self.trainer
+        winner = trainer.judge.conclude(trainer.latest()).winner
+        self._found = self._estimate(winner)
+        self._keeps_to_log = not self._found.is_promising
+        if self._keeps_to_log:
+            winner = self._imitation()
+            self._found = self._estimate(winner)
+        data = self._found.figures() | {"fingerprints": fingerprints(self._estimator.split)}
+        self.keep(winner, data=data)
+
+    def result(self, written: Written) -> TableResult:
+        if self._found is None:
+            return TableResult(**asdict(written))
+        words = self._found.summary()
+        if self._keeps_to_log:
+            words = (
+                f"The table shows nothing better, so the policy keeps to what was done.\n{words}"
+            )
+        figures = self._found.figures()
+        return TableResult(
+            **asdict(written), **figures, keeps_to_log=self._keeps_to_log, words=words
+        )
+
+    def draw(self) -> None:
+        logged = self._found.logged_return if self._found else None
+        report.plot_table(self.trainer.history, logged, self.folder / "training.png")
+
+    def snapshot(self) -> Snapshot:
+        """It is quicker to train again than to save the table, so there is nothing to resume."""
+        self.trainer.check_finite()
+        return Snapshot(self.settings, self.outset, self.seconds(), trainer={})
+
+    def _estimate(self, candidate: Candidate) -> Estimate:
+        values = self.trainer.judge.runner(candidate.weights)
+        return self._estimator.estimate(self._estimator.rule_of(values))
+
+    def _imitation(self) -> Candidate:
+        settings = self.settings.but(eval_every=10**12, steps=max(1, self.settings.steps // 2))
+        trainer = _trainer(self._estimator, settings, caution.IMITATION)
+        for _ in trainer.rounds():
+            pass
+        return trainer.latest()
+
+
+def _trainer(estimator: Estimator, settings: Fitted, caution: float) -> Trainer:
+    problem = estimator.table.problem
+    replay = estimator.split.replay(settings)
+    device = process.device_for(problem, settings)
+    learner = Learner(seeded_network(problem, settings), settings, device)
+    learner.caution = caution
+    margins = 1 if estimator.table.is_one_step else _MARGINS_OVER_EPISODES
+    judge = Judge(HeldOut(estimator), Exporter(problem, settings).runner, settings, margins)
+    return Trainer(Recital(replay), replay, learner, judge, settings)

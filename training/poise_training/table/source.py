@@ -1,0 +1,40 @@
+"""Which table a user means, and how its columns are to be read."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from poise.errors import needing_extra
+from poise.policy.metadata import Metadata
+from poise_training.problem import Problem
+from poise_training.table.table import Table
+
+
+@dataclass(frozen=True)
+class Reading:
+    data: Any  # a path or a DataFrame, or a list of them
+    columns: Mapping[str, str]
+    ignore: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        first = self._listed()[0]
+        return Path(first).resolve().stem if isinstance(first, str | PathLike) else "table"
+
+    def table(self, policy: Metadata | None) -> Table:
+        """In the spaces of a policy, if one is given. It says what it did with each column."""
+        with needing_extra("train", "reading a table"):
+            from poise_training.table.reading import read
+        known = Problem.of(policy) if policy else None
+        ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
+        features = policy.features if policy else None
+        table, notes = read(self._listed(), dict(self.columns), ignore, known, features)
+        print(*notes, sep="\n", file=sys.stderr)
+        history = policy.history if policy else 0
+        return replace(table, problem=replace(table.problem, history=history))
+
+    def _listed(self) -> list[Any]:
+        return list(self.data) if isinstance(self.data, list | tuple) else [self.data]
