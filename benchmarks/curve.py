@@ -1,6 +1,6 @@
 """Train with Poise, and print (seconds, steps, score) every so many steps, as the peers do.
 
-The clock runs during Poise's own evaluations, and stops for the scores printed here.
+The clock is the CPU's. It runs during Poise's own evaluations, and stops for the scores here.
 """
 
 import argparse
@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import exact
+from poise.environments.episodes import Limit, Player
 from poise_training import api, presets
-from poise_training.simulator.scorer import Scorer
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("env")
@@ -22,6 +22,9 @@ parser.add_argument("settings", nargs="?", type=json.loads, default={})
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--goal", type=float, default=np.inf)
 parser.add_argument("--every", type=int, required=True)
+parser.add_argument(
+    "--first-episode", type=int, default=10**6, help="the seed of the scores' first"
+)
 parser.add_argument("--points", type=int, help="stop after this many")
 args = parser.parse_args()
 
@@ -31,9 +34,13 @@ def score(trainer):
         return 0
     values, problem = trainer.judge.runner(trainer.learner.weights()), run.problem
     if "Bakery" not in args.env:
-        other = settings.but(seed=10**6, final_episodes=100)
-        with closing(Scorer(trainer.judge.scoring.simulator, other)) as scorer:
-            return scorer.report(values).played.mean
+        simulator = trainer.judge.scoring.simulator
+        with closing(simulator.copies(100)) as copies:
+            player = Player(
+                copies, lambda step: problem.actions.best(values(step.states), step.masks)
+            )
+            seeds = range(args.first_episode, args.first_episode + 100)
+            return player.play(seeds, Limit.of(None, simulator.time_limit)).mean
 
     def ask(states, masks):
         return problem.actions.best(values(problem.states.encode_batch(states)), masks)[:, 0]
@@ -44,13 +51,13 @@ def score(trainer):
 def watch(now):
     global started
     if now.steps >= (len(points) + 1) * args.every:
-        seconds = time.perf_counter() - started
+        seconds = time.process_time() - started
         points.append((seconds, now.steps, score(run.trainer)))
-        started = time.perf_counter() - seconds
+        started = time.process_time() - seconds
     return not points or (points[-1][2] < args.goal and len(points) != args.points)
 
 
-points, started = [], time.perf_counter()
+points, started = [], time.process_time()
 settings = presets.resolve(args.settings | {"env": args.env, "seed": args.seed, "parallel": False})
 with tempfile.TemporaryDirectory() as folder, api.new_run(None, Path(folder), settings) as run:
     run.complete([watch], bar=False)

@@ -3,9 +3,11 @@
 import compileall
 import sys
 
+import control
 import scaling
 import scores
 import serving
+import tables
 import training
 from measure import HERE, row
 
@@ -21,6 +23,9 @@ ON_REQUEST = (
     scores.halfway,
     scores.minatar,
     scores.races,
+    *(control.continuous, control.shop, control.memory, control.pendulum, control.mobile),
+    *(control.branches, tables.bakery_logs, tables.cql, tables.sepsis, tables.digits),
+    tables.honesty,
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in SPEED + ON_REQUEST}
 

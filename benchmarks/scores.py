@@ -47,7 +47,9 @@ def exactly(env, folder, run):
 
     def ask(states, masks):
         body = json.dumps({"states": states, "action_masks": masks if masked else None}).encode()
-        with running("Poise", folder, ("/act", body), "--max-batch=20000") as server:
+        with running(
+            "Poise", folder, ("/act", body), "--max-batch=30000", "--max-json-bytes=9000000"
+        ) as server:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             return json.load(direct.open(f"{server.url}/act", body))["actions"]
 
