@@ -60,6 +60,7 @@ def _picture(cue, shape, dtype, bright):
 
 CUES = {
     "float64": (spaces.Box(-np.inf, np.inf, (2,), np.float64), lambda c: np.array([c, 7.0])),
+    "scalar": (spaces.Box(0, 1, ()), lambda c: np.array(c, np.float32)),
     "matrix": (spaces.Box(0, 1, (3, 5)), lambda c: np.full((3, 5), c, np.float32)),
     "thousand": (spaces.Box(0, 2000, (1,)), lambda c: np.float32([1000 + c / 2])),
     "tiny": (spaces.Box(-1, 1, (1,)), lambda c: np.float32([c * 1e-6])),

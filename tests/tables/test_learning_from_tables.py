@@ -13,7 +13,7 @@ import exact
 import logs
 import toys
 from poise import Client, Policy
-from poise.errors import UsageError
+from poise.errors import PoiseError, UsageError
 from poise_training import presets, train
 from poise_training.table import models
 from poise_training.table.estimate import Estimator
@@ -119,16 +119,41 @@ def test_no_gain_is_claimed_for_an_action_that_was_never_tried_there(monkeypatch
 
 
 def test_evaluate_scores_only_what_the_policy_never_learnt_from(tmp_path):
-    for name, seed in (("old", 0), ("new", 1)):
-        table = logs.offers(0, rows=4000).table
-        table[2000 * seed : 2000 * (seed + 1)].to_csv(tmp_path / f"{name}.csv", index=False)
-    result = train(data=tmp_path / "old.csv", out=tmp_path, **SHORT)
-    old, new = (
-        json.loads(run("evaluate", tmp_path, "--data", tmp_path / name, "--json").stdout)
-        for name in ("old.csv", "new.csv")
+    frame = logs.offers(0, rows=2000).table
+    result = train(data=frame, out=tmp_path, **SHORT)
+    frame.sort_values("a").to_csv(tmp_path / "sorted.csv", index=False)
+    ended = run("evaluate", tmp_path, "--data", tmp_path / "sorted.csv", "--json")
+    found = json.loads(ended.stdout)
+    assert (found["episodes"], found["agreement"]) == (result.episodes, result.agreement)
+    assert 300 < result.episodes < 500
+
+
+def test_equal_rows_fall_on_both_sides():
+    frame = pd.DataFrame({"x": [0, 1] * 500, "action": [0, 1] * 500, "reward": [0, 1] * 500})
+    table = table_of(frame)
+    assert 0.4 < table.rewards[Split.of(table).held_out].mean() < 0.6
+
+
+def test_tables_that_show_nothing(tmp_path):
+    frame = logs.offers(0, rows=100).table
+    with pytest.raises(PoiseError, match="too few steps to learn from"):
+        train(data=frame.assign(episode=frame.index, done=False), out=tmp_path / "no", **SHORT)
+    train(data=frame, out=tmp_path, **SHORT)
+    frame.assign(reward=0).to_csv(tmp_path / "none.csv", index=False)
+    assert run("evaluate", tmp_path, "--data", tmp_path / "none.csv").exit_code == 4
+    with pytest.raises(UsageError, match="n_step does not apply"):
+        train(data=frame, out=tmp_path / "other", n_step=3)
+
+
+def test_names_stay_from_a_simulator_to_a_table(tmp_path):
+    names = {"feature_names": ["cue", "seven"], "action_names": ["left", "right"]}
+    train(toys.Cue, tmp_path / "first", **QUICK | names | {"steps": 100})
+    frame = pd.DataFrame(
+        {"cue": [0, 1] * 30, "seven": 7, "action": [1, 1, 2] * 20, "reward": range(60)}
     )
-    assert (old["episodes"], old["agreement"]) == (result.episodes, result.agreement)
-    assert new["episodes"] > 1500 > 500 > old["episodes"] and new["verdict"] == "clearly better"
+    train(data=frame, out=tmp_path / "next", start_from=tmp_path / "first", steps=20)
+    about = Policy.load(tmp_path / "next").metadata
+    assert [about.features, about.actions] == [*names.values()]
 
 
 @pytest.mark.parametrize("values", [["no", "=1+1"], [9.99, 12.5], [10, 500]], ids=str)

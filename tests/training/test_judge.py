@@ -95,6 +95,18 @@ def test_the_play_off(finalist, incumbent, winner):
     assert judge.conclude(Candidate({"play_off": [5, 5, 5]}, 200)).winner.steps == winner
 
 
+def test_a_policy_that_never_fails_is_not_cut_sooner_than_its_rival_ends():
+    class Survival(Script):
+        def play_off(self, values, horizon=None):
+            if values["lasts"]:
+                return Played(np.full(3, values["lasts"]), 0, 0, limit=2 * values["lasts"])
+            return Played(np.full(3, horizon or 1000), 0, 3, limit=horizon or 1000)
+
+    judge = Judge(Survival(), lambda weights: weights, Settings())
+    judge.evaluate({"select": [0], "lasts": 3000}, 100)
+    assert judge.conclude(Candidate({"lasts": None}, 200)).winner.steps == 200
+
+
 def test_the_best_evaluations_are_the_finalists():
     judge = judge_with()
     for steps, mean in enumerate([5, 1, 9, 7, 3]):

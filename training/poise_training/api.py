@@ -19,7 +19,7 @@ from poise_training.run.checkpoint import Checkpoint, Outset
 from poise_training.run.history import Progress
 from poise_training.run.lifecycle import Run
 from poise_training.run.result import Baseline, Result
-from poise_training.settings import FITTED, MACHINE, NETWORK, Fitted, Settings
+from poise_training.settings import FITTED, MACHINE, MEANING, NETWORK, Fitted, Settings
 from poise_training.simulator.fitting import fit
 from poise_training.simulator.probe import Simulator, probe
 from poise_training.simulator.run import SimulatorRun, training
@@ -101,7 +101,9 @@ def simulator_for(
 ) -> Simulator:
     maker = env if callable(env) else settings.env
     if maker is None:
-        raise UsageError("this run's environment is a Python function; pass it to train() again")
+        raise UsageError(
+            "these settings name no env; give --data, or pass train() the function again"
+        )
     recipe = Recipe(maker, settings.env_args, settings.wrappers)
     if earlier is None:
         return probe(recipe, settings)
@@ -193,7 +195,7 @@ def _legacy(earlier: Checkpoint | None) -> dict[str, Any] | None:
         return None
     run = earlier.run
     if run.outset.baseline is None:  # a table's suit nothing else
-        return run.settings.model_dump(include=NETWORK)
+        return run.settings.model_dump(include=NETWORK | MEANING)
     return run.settings.model_dump(exclude=MACHINE) | dict.fromkeys(run.outset.fitted)
 
 

@@ -212,7 +212,11 @@ NETWORK = {
     "levels",
     "history",
     "ordered_actions",
+    "categories",
+    "may_be_missing",
 }
+# These say what a policy's numbers stand for.
+MEANING = {"feature_names", "action_names", "wrappers", "env_args"}
 FITTED = ("envs", "warmup", "checkpoint_every")
 
 

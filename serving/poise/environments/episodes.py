@@ -44,6 +44,7 @@ class Played:
     returns: Array
     steps: int
     cut_short: int  # episodes that had not ended at the limit
+    limit: int = 0
 
     @property
     def mean(self) -> float:
@@ -134,7 +135,7 @@ class Player:
             played += size
             steps += wave.steps
             cut_short += wave.unfinished
-        return Played(np.concatenate(returns), steps, cut_short)
+        return Played(np.concatenate(returns), steps, cut_short, limit.steps)
 
     def _next_size(self, wanted: int, played: int, steps: int, budget: float) -> int:
         """Every episode that starts is finished: stopping on the budget would favour short ones."""

@@ -100,9 +100,10 @@ class Evaluation:
 
 def misfit(policy: Metadata, actions: Actions) -> str | None:
     """Why an environment with these actions cannot take the policy's, if it cannot."""
-    if policy.data and actions.is_discrete:  # a table may lack some of the actions
+    is_from_table = policy.data is not None  # which may lack some of the actions
+    if is_from_table and actions.is_discrete:
         fits = set(Actions(policy.action_space or {}).names()) <= set(actions.names())
-    elif policy.actions:
+    elif policy.actions and not is_from_table:
         fits = without_levels(policy.action_space) == without_levels(actions.description)
     else:
         fits = _has_room_for(actions, ActionForm(policy.action_space))

@@ -68,7 +68,9 @@ class Features(nn.Module):
 
     def calibrate(self, states: Array) -> None:
         tensor = torch.from_numpy(states).to(self.mean.device)
-        rows = np.ma.masked_invalid(self._with_changes(tensor.flatten(1)).cpu().numpy())
+        rows = np.ma.masked_invalid(
+            self._with_changes(tensor.reshape(len(tensor), -1)).cpu().numpy()
+        )
         mean = rows.mean(0, float).filled(0)
         deviation = rows.std(0, float).filled(0)
         # A feature that has not moved yet may move later: guess its size.

@@ -29,7 +29,7 @@ class Report(NamedTuple):
 class Scoring(Protocol):
     def select(self, values: Values, budget: float) -> Played: ...
 
-    def play_off(self, values: Values) -> Played: ...
+    def play_off(self, values: Values, horizon: int | None = None) -> Played: ...
 
     def confirm(self, values: Values, steps: int, goal: float) -> Played | None: ...
 
@@ -139,15 +139,24 @@ class Judge(Stateful):
         rivals += filter(None, [self.incumbent])
         if not rivals:
             return latest
-        to_beat = self.scoring.play_off(self.runner(latest.weights)).returns
+        to_beat, *others = self._play_alike([latest, *rivals])
         winner, lead = latest, 0.0
-        for rival in rivals:
-            returns = self.scoring.play_off(self.runner(rival.weights)).returns
+        for rival, returns in zip(rivals, others, strict=True):
             gains = returns[: len(to_beat)] - to_beat[: len(returns)]
             needed = 0 if rival is self.incumbent else self.margins * margin(gains)
             if gains.mean() > max(lead, needed):
                 winner, lead = rival, gains.mean()
         return winner
+
+    def _play_alike(self, candidates: list[Candidate]) -> list[Array]:
+        """One that never fails must not be cut sooner than another's episodes end."""
+        runners = [self.runner(candidate.weights) for candidate in candidates]
+        scores = [self.scoring.play_off(values) for values in runners]
+        horizon = max(played.limit for played in scores)
+        for i, played in enumerate(scores):
+            if played.cut_short and played.limit < horizon:
+                scores[i] = self.scoring.play_off(runners[i], horizon)
+        return [played.returns for played in scores]
 
 
 def _clearly_reaches(played: Played, goal: float, margins: float = 1) -> bool:

@@ -101,7 +101,9 @@ class Run(ABC):
     def _save(self, snapshot: Snapshot) -> None:
         best = self.trainer.judge.best_so_far(self.trainer.latest())
         if self._policy is None or self._policy.candidate is not best:
-            self._policy = exportable(best, self.problem, self.settings, self.trainer.replay)
+            data: Any = None if self.outset.baseline else {}  # from a table, with no findings yet
+            replay = self.trainer.replay
+            self._policy = exportable(best, self.problem, self.settings, replay, data=data)
         checkpoint.save(self._checkpoint, Checkpoint(self._policy, snapshot))
 
     def _publish(self) -> Any:

@@ -9,6 +9,8 @@ import torch
 
 from poise.errors import UsageError
 from poise.machine import cpu_count
+from poise.policy import Policy
+from poise.policy.policy import BUNDLED
 from poise_training.agent.network import pictures_in
 from poise_training.problem import Problem
 from poise_training.settings import Settings
@@ -30,6 +32,7 @@ def torch_threads(problem: Problem, settings: Settings) -> Iterator[None]:
     before = torch.get_num_threads()
     is_large = (problem.window or problem.states).size > 4096
     torch.set_num_threads(settings.threads or (cpu_count() if is_large else 1))
+    Policy.load(BUNDLED)  # a process's first onnxruntime session turns the flushing off
     torch.set_flush_denormal(True)  # a dead unit's moments decay into numbers that are slow to use
     try:
         yield

@@ -80,6 +80,8 @@ class Result(Written):
                 "Nothing was learnt: no reward was seen, or the warm-up never ended. "
                 "Try more --steps, and --set explore_hold=50."
             )
+        if self.cut_short and not self.beats_random:
+            return "Scores that are cut short cannot be compared; give the episodes a TimeLimit."
         if not self.beats_random:
             return "It has not begun to learn. If actions matter here, try more --steps."
         return {

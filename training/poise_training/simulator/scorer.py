@@ -24,6 +24,7 @@ class Effort(NamedTuple):
     episodes: int  # the most
     budget: float  # in steps
     patience: int  # how long to wait for an episode with no time limit to end
+    horizon: int | None = None  # or where to cut it
 
 
 class _OutOfReach(Exception):
@@ -58,9 +59,9 @@ class Scorer:
         effort = Effort(chosen or 1000, math.inf if chosen else budget, self._short_wait)
         return self._play(values, effort, Purpose.SELECTION)
 
-    def play_off(self, values: Values) -> Played:
+    def play_off(self, values: Values, horizon: int | None = None) -> Played:
         most = 2 * (self.settings.final_episodes or 1000)
-        effort = Effort(most, self.settings.steps / 8, self._long_wait)
+        effort = Effort(most, self.settings.steps / 8, self._long_wait, horizon)
         return self._play(values, effort, Purpose.PLAYOFF)
 
     def confirm(self, values: Values, steps: int, goal: float) -> Played | None:
@@ -108,7 +109,8 @@ class Scorer:
         return on_end
 
     def _limit(self, effort: Effort) -> Limit:
-        return Limit.of(self.settings.episode_limit, self.simulator.time_limit, effort.patience)
+        chosen = effort.horizon or self.settings.episode_limit
+        return Limit.of(chosen, self.simulator.time_limit, effort.patience)
 
     def _width(self, effort: Effort) -> int:
         if self.simulator.vector_spec:

@@ -125,6 +125,8 @@ class Estimator:
     def estimate(self, rule: models.Rule) -> Estimate:
         if not self.can_score:
             return Estimate(len(self._lengths), doubt="it has too few finished episodes")
+        if not self.table.rewards.any():
+            return Estimate(len(self._lengths), doubt="all its rewards are 0")
         steps, gains = self._gains(rule, self._replay)
         returns = self._by_episode(self.table.rewards[self._rows])
         logged = float(returns.mean())

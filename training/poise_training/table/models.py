@@ -69,7 +69,7 @@ def in_parts(rows: Array) -> list[Array]:
 def _small_learner(problem: Problem, replay: Replay, settings: Settings) -> Learner:
     settings = settings.but(**_SMALL)
     learner = Learner(seeded_network(problem, settings), settings, torch.device("cpu"))
-    learner.calibrate(replay.visited(10**6), typical_reward(replay))
+    learner.calibrate(replay.visited(10**6), typical_reward(replay) or 1)
     return learner
 
 

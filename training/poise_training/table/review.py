@@ -11,7 +11,6 @@ from poise.policy.spaces import Array
 from poise_training import presets
 from poise_training.run import process
 from poise_training.table.estimate import Estimate, Estimator
-from poise_training.table.overlap import overlaps
 from poise_training.table.source import Reading
 from poise_training.table.split import Split
 
@@ -24,7 +23,7 @@ def review(
         raise UsageError("--data needs a policy that gives Q-values, and this file gives an action")
     table = Reading(data, columns, ignore).table(about)
     known = table.problem
-    if about.data and overlaps(table, about.data["fingerprints"]):
+    if about.data is not None:  # it may have learnt from any of the other episodes
         split = Split.of(table)
     else:  # the critic needs episodes of its own, but for one step only a few
         split = Split.holding_out(table, table.keys % np.uint64(5 if table.is_one_step else 2) > 0)

@@ -19,10 +19,9 @@ from poise_training.run.judge import Candidate, Judge
 from poise_training.run.lifecycle import Run
 from poise_training.run.loop import Trainer
 from poise_training.run.result import Written
-from poise_training.settings import FITTED, Fitted
+from poise_training.settings import FITTED, MEANING, Fitted
 from poise_training.table import caution
 from poise_training.table.estimate import Estimate, Estimator
-from poise_training.table.overlap import fingerprints
 from poise_training.table.sources import HeldOut, Recital
 from poise_training.table.split import Split
 from poise_training.table.table import Table
@@ -30,6 +29,7 @@ from poise_training.table.table import Table
 _UPDATES = 2000, 8000  # the fewest and the most, by default
 _LARGE = 200_000  # rows
 _EVALUATIONS = 8
+_FOR_SIMULATORS = ("goal", "n_step", "prioritized", "replay_on_disk", "levels", "categories")
 _MARGINS_OVER_EPISODES = 3  # those estimates have heavy tails, and a bias of their own
 
 
@@ -55,15 +55,19 @@ def settings_for(
     table: Table, chosen: dict[str, Any], preset: str | None, earlier: dict[str, Any] | None
 ) -> Fitted:
     actions = table.problem.actions.description
-    suiting = {
+    suiting: dict[str, Any] = {
         "steps": int(np.clip(len(table) // 150, *_UPDATES)),
         "batch_size": 512 if len(table) > _LARGE else 256,
     }
-    if earlier is None:
+    if earlier:
+        suiting |= {name: earlier[name] for name in MEANING}
+    else:
         suiting["ordered_actions"] = not any(isinstance(v, str) for v in actions.get("values", ()))
     settings = presets.resolve(suiting | chosen | {"env": None}, preset or "table", earlier)
-    if settings.goal is not None:
-        raise UsageError("a goal needs an environment to confirm it in; drop it, or drop --data")
+    usual = presets.resolve({"env": None}, "table", earlier)
+    for name in _FOR_SIMULATORS:
+        if getattr(settings, name) != getattr(usual, name):
+            raise UsageError(f"{name} does not apply to a table; drop it, or drop --data")
     settings = settings.but(eval_every=settings.eval_every or -(-settings.steps // _EVALUATIONS))
     return settings.fitted(envs=1, warmup=0, checkpoint_every=settings.steps + 1)
 
@@ -102,8 +106,7 @@ class TableRun(Run):
         if self._keeps_to_log:
             winner = self._imitation()
             self._found = self._estimate(winner)
-        data = self._found.figures() | {"fingerprints": fingerprints(self._estimator.split)}
-        self.keep(winner, data=data)
+        self.keep(winner, data=self._found.figures())
 
     def result(self, written: Written) -> TableResult:
         if self._found is None:

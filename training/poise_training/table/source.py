@@ -10,6 +10,7 @@ from typing import Any
 from poise.errors import needing_extra
 from poise.policy.metadata import Metadata
 from poise_training.problem import Problem
+from poise_training.table.keys import content_keys
 from poise_training.table.table import Table
 
 
@@ -33,6 +34,8 @@ class Reading:
         features = policy.features if policy else None
         table, notes = read(self._listed(), dict(self.columns), ignore, known, features)
         print(*notes, sep="\n", file=sys.stderr)
+        if table.is_one_step:
+            table = replace(table, keys=content_keys(table))
         history = policy.history if policy else 0
         return replace(table, problem=replace(table.problem, history=history))
 

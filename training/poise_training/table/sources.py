@@ -45,7 +45,7 @@ class HeldOut:
     def select(self, values: Values, budget: float) -> Played:
         return self.play_off(values)
 
-    def play_off(self, values: Values) -> Played:
+    def play_off(self, values: Values, horizon: int | None = None) -> Played:
         returns: Array = (
             self._estimator.returns(values) if self._estimator.can_score else np.zeros(1)
         )

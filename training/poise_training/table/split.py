@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poise.errors import PoiseError
 from poise.policy.spaces import Array
 from poise_training.replay import Replay, States, Uniform
 from poise_training.seeds import Purpose, rng_for
@@ -58,4 +59,9 @@ class Split:
         replay.discounts[last_rows] = 0
         replay.spans[:, 0] = self.learnt.repeat(table.lengths)
         replay.spans[last_rows[~table.finished]] = 0  # it only gives a state to bootstrap from
+        if not replay.spans.any():
+            raise PoiseError(
+                "the table has too few steps to learn from: an episode that is still under way "
+                "needs two rows, and some episodes are held out"
+            )
         return replay

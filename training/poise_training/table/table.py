@@ -19,7 +19,7 @@ class Table:
     probabilities: Array | None  # float32: of the action that was taken
     lengths: Array  # of each episode
     finished: Array  # for each episode, false if it was still under way
-    keys: Array  # uint64: a hash of each episode's id, or of its row's number
+    keys: Array  # uint64: a hash of each episode's id, or of its one row
 
     def __len__(self) -> int:
         return len(self.rewards)
