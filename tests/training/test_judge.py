@@ -220,7 +220,7 @@ def test_best_reward_changes_no_figure(tmp_path, env, best_reward):
 
 
 def test_confirming_ends_once_the_goal_is_out_of_reach():
-    settings = Settings(final_episodes=50, best_reward=1)
+    settings = Settings(confirm_episodes=50, final_episodes=9, best_reward=1)
     scorer = Scorer(api.simulator_for(None, settings), settings)
 
     def push_left(states):

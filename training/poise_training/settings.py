@@ -145,7 +145,9 @@ class Settings(BaseModel):
     eval_episodes: Count | None = None
     """Episodes in each. By default, as many as take a quarter of the steps between two."""
     final_episodes: Count | None = None
-    """Episodes for the reported score, and to confirm a goal. By default, a fifth of the budget."""
+    """Episodes for the reported score. By default, as many as take a fifth of the budget."""
+    confirm_episodes: Count | None = None
+    """Episodes that confirm a goal. By default, as many as for the reported score."""
     episode_limit: Count | None = None
     """Every score cuts an episode after this many steps. By default, episodes are whole."""
     best_reward: Number | None = None

@@ -14,7 +14,7 @@ from poise_training.settings import Settings
 from poise_training.state import Stateful
 
 _AVERAGE_EVERY = 4  # updates
-_SOFTNESS = 0.3  # the temperature of the conservative penalty, in the noise's deviations
+_SOFTNESS = 0.1  # the temperature of the conservative penalty, in the noise's deviations
 _LEAST_NOISE = 0.003
 
 

@@ -28,7 +28,7 @@ from poise_training.settings import Settings
 from poise_training.simulator import precision
 from poise_training.simulator.discovery import Survey
 
-_TRIAL_STEPS = 20, 200  # the fewest and the most
+_TRIAL_STEPS = 20, 120  # the fewest and the most
 _TRIAL_STEPS_FOR_TEXT = 1000
 _SLOW_STEP_SECONDS = 3e-4  # about three times the cost of asking another process for a step
 _LEARNS_STATISTICS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)

@@ -66,7 +66,7 @@ class Scorer:
 
     def confirm(self, values: Values, steps: int, goal: float) -> Played | None:
         """None as soon as the goal is out of reach."""
-        effort = self._final_effort()
+        effort = self._final_effort(self.settings.confirm_episodes)
         try:
             on_end = self._giving_up(goal, effort)
             return self._play(values, effort, Purpose.CONFIRMATION, steps, on_end=on_end)
@@ -88,8 +88,8 @@ class Scorer:
         while self._copies:
             self._copies.popitem()[1].close()
 
-    def _final_effort(self) -> Effort:
-        chosen = self.settings.final_episodes
+    def _final_effort(self, episodes: int | None = None) -> Effort:
+        chosen = episodes or self.settings.final_episodes
         budget = math.inf if chosen else self.settings.steps / 5
         return Effort(chosen or 2000, budget, self._long_wait)
 

@@ -11,7 +11,8 @@ from poise_training.table.table import Table
 
 IMITATION = 3.0  # so much caution that only the likeliest action is ever best
 
-_MOST_CAUTION = 0.03  # with more, a small table's chance choices are learnt by heart
+_ERRORS = 4
+_MOST_CAUTION = 0.05  # with more, a small table's chance choices are learnt by heart
 _LOPSIDED = 0.2
 _WIDEST_LOOKUP = 5000
 _FEW_VALUES = 12
@@ -35,16 +36,20 @@ def with_lookups(table: Table) -> Table:
 
 
 def caution_for(table: Table, probabilities: Array) -> float:
-    """The error of a fit, in deviations of the noise, so it fades as the table grows.
+    """It follows the error of a fit to the rare actions, so it fades as the table grows.
 
     A table whose `probabilities` are all even covers every action alike, and needs none.
     """
     problem = table.problem
+    rare = probabilities[probabilities <= 0.5]
+    if not len(rare):
+        return _MOST_CAUTION
     freedom = sum(map(_freedom, problem.states.leaves)) * (1 + problem.history)
+    # The penalty goes as 1 / probability, and the error only as the root of that.
+    error = math.sqrt(freedom / len(table) * np.median(rare))
     even = math.prod(1 / size for size in problem.actions.sizes)
-    lopsidedness = (probabilities.mean() - even) / (1 - even) if len(probabilities) else 1
-    need = float(np.clip(lopsidedness / _LOPSIDED, 0, 1))
-    return need * min(math.sqrt(freedom / len(table)), _MOST_CAUTION)
+    lopsidedness = (probabilities.mean() - even) / (1 - even)
+    return float(np.clip(lopsidedness / _LOPSIDED, 0, 1)) * min(_ERRORS * error, _MOST_CAUTION)
 
 
 def _span_of_codes(column: Array, table: Table) -> list[int] | None:

@@ -76,6 +76,6 @@ def _small_learner(problem: Problem, replay: Replay, settings: Settings) -> Lear
 def _lessons(replay: Replay, settings: Settings) -> Iterator[tuple[Batch, float]]:
     """Ten passes, or fewer over a large table, with a falling learning rate."""
     passes = 10 * np.count_nonzero(replay.spans) // settings.batch_size
-    count = int(np.clip(passes, 400, 3000))
+    count = int(np.clip(passes, 400, 2000))
     for done in range(count):
         yield replay.sample(settings.batch_size), _LEARNING_RATE * (1 - done / count)

@@ -26,7 +26,7 @@ from poise_training.table.sources import HeldOut, Recital
 from poise_training.table.split import Split
 from poise_training.table.table import Table
 
-_UPDATES = 2000, 8000  # the fewest and the most, by default
+_UPDATES = 3000, 6000  # the fewest and the most, by default
 _LARGE = 200_000  # rows
 _EVALUATIONS = 8
 _FOR_SIMULATORS = ("goal", "n_step", "prioritized", "replay_on_disk", "levels", "categories")
@@ -55,10 +55,9 @@ def settings_for(
     table: Table, chosen: dict[str, Any], preset: str | None, earlier: dict[str, Any] | None
 ) -> Fitted:
     actions = table.problem.actions.description
-    suiting: dict[str, Any] = {
-        "steps": int(np.clip(len(table) // 150, *_UPDATES)),
-        "batch_size": 512 if len(table) > _LARGE else 256,
-    }
+    suiting: dict[str, Any] = {"steps": int(np.clip(len(table) // 500, *_UPDATES))}
+    if len(table) > _LARGE:
+        suiting |= {"batch_size": 1024, "weight_decay": 0.1}
     if earlier:
         suiting |= {name: earlier[name] for name in MEANING}
     else:
@@ -135,7 +134,7 @@ class TableRun(Run):
         return self._estimator.estimate(self._estimator.rule_of(values))
 
     def _imitation(self) -> Candidate:
-        settings = self.settings.but(eval_every=10**12, steps=max(1, self.settings.steps // 2))
+        settings = self.settings.but(eval_every=10**12, steps=max(1, self.settings.steps // 3))
         trainer = _trainer(self._estimator, settings, caution.IMITATION)
         for _ in trainer.rounds():
             pass
