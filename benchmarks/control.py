@@ -95,7 +95,7 @@ def pendulum():
     report("Pendulum-v1", count=3, score=served)
 
 
-def mobile(steps=10_000):
+def mobile(steps=6000):
     """PPO gets as long as Poise's whole run took, with its evaluations."""
 
     def race(seed, run):
