@@ -85,7 +85,7 @@ class Result(Written):
         if not self.beats_random:
             return "It has not begun to learn. If actions matter here, try more --steps."
         return {
-            True: "The return was still rising; more --steps should help.",
+            True: "The return was still rising; more --steps may help.",
             False: "The return was no longer rising.",
             None: "There were too few evaluations to say whether the return was still rising.",
         }[self.still_rising]
