@@ -56,7 +56,7 @@ def test_one_step_decisions(with_probabilities):
 
 
 def test_episodes_with_masks():
-    log = logs.bakery(0, episodes=400)
+    log = logs.bakery(0)
     result, truth = learnt(log, steps=1000)
     assert truth > exact.bakery(logs.bakers_rule) + 30_000 and result.agreement < 0.7
 
@@ -98,11 +98,9 @@ def always(choice):
 def test_the_estimate_by_hand(monkeypatch):
     """Action 1 was taken half of the time, and paid 3 and 5 where the critic expects 2."""
     monkeypatch.setattr(models, "critic", lambda *_: lambda rows: np.tile([7, 2], (len(rows), 1)))
-    frame = pd.DataFrame(
-        {"x": [0.5, 1.5, 2.5, 3.5], "action": [1, 0, 1, 0], "reward": [3, 1, 5, 1]}
-    )
-    table = table_of(frame.assign(probability=0.5))
-    found = Estimator(Split.holding_out(table, np.ones(4, bool)), SETTINGS).estimate(always(1))
+    frame = pd.DataFrame({"action": [1, 0, 1, 0, 0], "reward": [3, 1, 5, 1, 99]})
+    table = table_of(frame.assign(x=frame.index / 2, probability=0.5))
+    found = Estimator(Split.holding_out(table, table.rewards < 99), SETTINGS).estimate(always(1))
     assert (found.agreement, found.logged_return, found.gain) == (0.5, 2.5, 4 - 2.5)
 
 
