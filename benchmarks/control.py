@@ -6,10 +6,6 @@ import statistics
 import sys
 import tempfile
 
-import gymnasium as gym
-import numpy as np
-from gymnasium import spaces
-
 import exact
 from measure import HERE, POISE, compare, family, load, output, peer, row
 from poise import Policy
@@ -19,31 +15,6 @@ from training import CURVE, SEEDS
 
 SB3 = (peer("training"), HERE / "peers/sb3_control.py")
 MOBILE = "mobile_env:mobile-medium-central-v0"
-
-
-def blind_cartpole():
-    """CartPole without its velocities."""
-    positions = spaces.Box(-5, 5, (2,))
-    return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda s: s[::2], positions)
-
-
-class Dials(gym.Env):
-    """Set each of some dials to what the state shows."""
-
-    observation_space = spaces.Box(0, 1, (4,))
-
-    def __init__(self, branches):
-        self.action_space = spaces.Box(0, 1, (branches,))
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.age, self.shown = 0, self.np_random.random(4)
-        return self.shown, {}
-
-    def step(self, action):
-        reward = -np.abs(action - np.resize(self.shown, len(action))).mean()
-        self.age, self.shown = self.age + 1, self.np_random.random(4)
-        return self.shown, reward, False, self.age == 50, {}
 
 
 def example(folder):
@@ -69,7 +40,7 @@ def shop():
 
 
 def memory():
-    report("control:blind_cartpole", ["--set=history=2", "--goal=500"], 3, served)
+    report("tasks:blind_cartpole", ["--set=history=2", "--goal=500"], 3, served)
     report(
         "popgym:popgym-RepeatPreviousEasy-v0",
         ["--set=history=4", "--set=gamma=0.5", "--steps=30000"],
@@ -118,7 +89,7 @@ def mobile(steps=6000):
 def branches():
     for count in (3, 30):
         with tempfile.TemporaryDirectory() as folder:
-            flags = ["control:Dials", f"--set=env_args.branches={count}", "--steps=20000"]
+            flags = ["tasks:Dials", f"--set=env_args.branches={count}", "--steps=20000"]
             peak = [sys.executable, HERE / "peak.py", POISE]
             result = output(*peak, "train", *flags, "--out", folder, "--json")
             path, body = example(folder)
