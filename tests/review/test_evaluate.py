@@ -85,6 +85,7 @@ def test_a_cut_spoils_only_the_verdicts_that_it_could_turn(ours, theirs, cut, re
     assert Comparison(score(ours, "ours", ""), score(theirs, "theirs", rewards)).verdict == expected
 
 
+@pytest.mark.long
 def test_the_gate_seldom_fails_an_equal():
     setup, failed = Setup(Recipe("CartPole-v1"), None), 0
     for trial in range(200):

@@ -66,6 +66,7 @@ def trials(url):
     return optuna.load_study(study_name=None, storage=url).trials
 
 
+@pytest.mark.long
 def test_a_search_outlives_crashes_and_an_interruption(tmp_path):
     start_badly = 'wrappers = [{name = "toys:Crashing"}]\nlearning_rate = 1e-9'
     asked = "[search]\nlearning_rate = {low = 5e-3, high = 2e-2}"
