@@ -2,9 +2,10 @@
 
 import os
 import re
+import secrets
 import socket
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import SplitResult, quote, urlsplit
 
@@ -48,31 +49,37 @@ class Client:
         self._acting = _Stream if self._address.scheme.startswith("ws") else _Http
         self._open: dict[tuple[type, int], _Http] = {}
         self._turn = threading.Lock()
-        self._forms: dict[str, ActionForm] = {}  # of the latest version
-        self._has_memory: bool | None = None
+        self._forms: dict[str | None, ActionForm] = {}  # of the latest versions
+        self._described: dict[str, Any] = {}
 
-    def act(self, state: Any, action_mask: Any = None) -> Any:
+    def act(self, state: Any, action_mask: Any = None, **more: Any) -> Any:
         """What `env.step` takes. A policy with memory acts through `episode()`."""
-        return self._action_in(self.ask(state, action_mask))
+        return self._action_in(self.ask(state, action_mask, **more))
 
-    def episode(self) -> "Episode":
-        """Something with the same `act` and `ask`, which carries the memory of one episode."""
-        if self._has_memory is None:
-            self._has_memory = bool(self.describe().get("history"))
-        return Episode(self, self._has_memory)
+    def episode(self, id: str | int | None = None) -> "Episode":
+        """Something that can `act`, `ask` and `reward`, and carries one episode's id and memory."""
+        self._described = self._described or self.describe()
+        carried: dict[str, Any] = {"memory": None} if self._described.get("history") else {}
+        if "trial" in self._described:  # or the service is too old to take an id
+            carried["episode"] = _or_new_id(id)
+        return Episode(self, carried)
 
     def ask(self, state: Any, action_mask: Any = None, **more: Any) -> dict[str, Any]:
         """The service's whole reply, as its JSON. `more` are further keys, such as `memory`."""
         message = {"state": state, **more}
         if action_mask is not None:
             message["action_mask"] = action_mask
-        try:
-            body = orjson.dumps(message, _listed)
-        except TypeError as error:
-            raise RequestError(
-                f"send numbers, lists, dicts and arrays: {error}", "bad_state"
-            ) from None
-        return self._exchange(self._acting, self._act_path, body)
+        return self._exchange(self._acting, self._act_path, _encode(message, "bad_state"))
+
+    def reward(self, reward: float, **about: Any) -> None:
+        """Store an outcome. Give its `decision` or `episode`, and perhaps `done` and `id`."""
+        self.rewards([{"reward": reward, **about}])
+
+    def rewards(self, outcomes: Iterable[Mapping[str, Any]]) -> None:
+        """Store many at once. One with no `id` is given one, so that each call counts."""
+        named = [{**each, "id": _or_new_id(each.get("id"))} for each in outcomes]
+        body = _encode(named, "bad_reward")
+        self._exchange(_Http, f"{self._address.path}/reward", body, proof="stored")
 
     def describe(self) -> dict[str, Any]:
         """The policy's metadata and version."""
@@ -97,10 +104,13 @@ class Client:
             from poise.policy.action_form import ActionForm  # NumPy is slow to import
 
             form = ActionForm(self.describe()["action_space"])
-            self._forms = {reply["version"]: form}
+            self._forms = dict([*self._forms.items()][-1:]) | {reply["version"]: form}
         return form.from_json(reply["action"])
 
-    def _exchange(self, kind: type["_Http"], path: str, body: bytes | None) -> dict[str, Any]:
+    def _exchange(
+        self, kind: type["_Http"], path: str, body: bytes | None, proof: str = "version"
+    ) -> dict[str, Any]:
+        """`proof` is a key that only Poise's reply would have."""
         try:
             with self._turn:
                 status, answer = self._send(kind, path, body)
@@ -118,7 +128,7 @@ class Client:
                 raise RequestError(_KEY_ADVICE, reply["code"])
             if "error" in reply:
                 raise RequestError(reply["error"], reply["code"])
-            reply["version"]
+            reply[proof]
         except (ValueError, KeyError, TypeError):
             raise ServiceError(f"{self.url} answered {status}, and not as Poise does") from None
         return reply
@@ -143,19 +153,27 @@ class Client:
 
 
 class Episode:
-    def __init__(self, client: Client, has_memory: bool) -> None:
+    def __init__(self, client: Client, carried: dict[str, Any]) -> None:
         self._client = client
-        self._has_memory = has_memory
+        self._carried = carried
+        self.id = carried.get("episode")
         self.memory: list[dict[str, Any]] | None = None
+        self.decision: str | None = None  # the latest, while the service logs them
 
-    def act(self, state: Any, action_mask: Any = None) -> Any:
-        return self._client._action_in(self.ask(state, action_mask))
+    def act(self, state: Any, action_mask: Any = None, **more: Any) -> Any:
+        return self._client._action_in(self.ask(state, action_mask, **more))
 
-    def ask(self, state: Any, action_mask: Any = None) -> dict[str, Any]:
-        carried = {"memory": self.memory} if self._has_memory else {}
-        reply = self._client.ask(state, action_mask, **carried)
+    def ask(self, state: Any, action_mask: Any = None, **more: Any) -> dict[str, Any]:
+        if "memory" in self._carried:
+            self._carried["memory"] = self.memory
+        reply = self._client.ask(state, action_mask, **self._carried, **more)
         self.memory = reply.get("memory")
+        self.decision = reply.get("decision")
         return reply
+
+    def reward(self, reward: float, done: bool = False, id: str | int | None = None) -> None:
+        """Store what came of its latest decision."""
+        self._client.reward(reward, decision=self.decision, episode=self.id, done=done, id=id)
 
 
 class _Http:
@@ -239,6 +257,17 @@ class _Stream(_Http):
     def _check_open(self) -> None:
         if reason := self._protocol.close_rcvd or self._protocol.parser_exc:
             raise ConnectionError(f"it closed the stream: {reason}")
+
+
+def _or_new_id(given: Any) -> Any:
+    return secrets.token_hex(8) if given is None else given
+
+
+def _encode(message: Any, code: str) -> bytes:
+    try:
+        return orjson.dumps(message, _listed)
+    except TypeError as error:
+        raise RequestError(f"send numbers, lists, dicts and arrays: {error}", code) from None
 
 
 def _listed(value: Any) -> Any:

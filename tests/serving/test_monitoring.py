@@ -24,7 +24,7 @@ from servers import STATE, Server, eventually, poise
 
 POLICY = Policy.load(BUNDLED)
 STATES = np.random.default_rng(0).normal(0, 0.05, (300, 4)).astype("f")
-ASKED = Question(Served("p", POLICY), STATES, None, word=None)
+ANSWER = Question(Served("p", POLICY), STATES, None, word=None).answer()
 
 
 def test_an_angle_in_degrees_is_flagged(server):
@@ -97,7 +97,7 @@ def logged(folder, most_bytes, times):
     dropped = []
     log = DecisionLog(Journal(folder, "decisions", most_bytes, 10), dropped.append)
     for i in range(times):
-        log.add({"request_id": str(i)}, ASKED, POLICY.decide(STATES))
+        log.add({"request_id": str(i)}, ANSWER)
         log.flush()
     return log, dropped
 
@@ -119,7 +119,7 @@ def test_lines_lost_to_a_full_or_slow_disk_are_counted(tmp_path, monkeypatch):
     assert dropped == [300]
     for name in ("_BEHIND_BYTES", "_MOST_WAITING_BYTES", "_PATIENCE_SECONDS"):
         monkeypatch.setattr(decision_log, name, 0)
-    log.add({}, ASKED, POLICY.decide(STATES))
+    log.add({}, ANSWER)
     assert dropped == [300, 299]
 
 

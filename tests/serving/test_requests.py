@@ -85,7 +85,7 @@ def test_any_finite_numbers_get_an_action(server, state):
         ("[0,0,0,true]", "bad_state", "state[3]"),
         ('["0,5",0,0,0]', "bad_state", "state[0]"),
         ("[3e38,3e38,3e38,3e38]", "bad_state", "overflows"),
-        ('{"observation": [0,0,0,0]}', "bad_request", "'observation'; the keys are state and"),
+        ('{"observation": [0,0,0,0]}', "bad_request", "'observation'; the keys are state, "),
         ('{"State": [0,0,0,0]}', "bad_request", "did you mean 'state'"),
         ('{"state": [0,0,0,0], "action_msk": [1,1]}', "bad_request", "mean 'action_mask'"),
         ('{"state": [0,0,0,0], "states": []}', "bad_request", "state, states do not go together"),

@@ -37,8 +37,15 @@ class ActionForm:
         """A valid action as `env.step` takes it."""
         if self.values:
             return action
-        numbers = np.array([self.space.root.flatten(action, "action")], float)
-        return self.from_numbers(numbers)[0]
+        return self.from_numbers(self._rows([action]))[0]
+
+    def read(self, actions: list[Any]) -> Array:
+        """A caller's actions, checked, as [batch, branches]. A float keeps all its digits."""
+        if len(actions) == 1:
+            self.space.encode(actions[0])
+        else:
+            self.space.encode_batch(actions)
+        return self._rows(actions)
 
     def branch_names(self) -> list[str]:
         return [
@@ -46,6 +53,10 @@ class ActionForm:
             for leaf in self.space.leaves
             for index in np.ndindex(() if leaf.size == 1 else leaf.shape)
         ]
+
+    def _rows(self, actions: list[Any]) -> Array:
+        rows = [self.space.root.flatten(action, "action") for action in actions]
+        return np.array(rows, float).reshape(-1, self.branches)
 
     def _split(
         self,

@@ -17,7 +17,7 @@ from poise.policy.memory import Memory, extended, windows
 from poise.policy.metadata import METADATA_KEY, Metadata
 from poise.policy.model_file import ModelFile
 from poise.policy.seals import check_seal
-from poise.policy.spaces import Array, build_space
+from poise.policy.spaces import Array, build_space, shown
 from poise.policy.window import Window
 
 BUNDLED = Path(__file__).with_name("cartpole.onnx")
@@ -33,7 +33,7 @@ class Decisions(NamedTuple):
     states: Array
     masks: Array | None
     actions: Array  # [batch] for a Discrete; else each branch's number, [batch, branches]
-    q_values: Array | None  # None where another tool's file gives only the action
+    q_values: Array | None  # None, unless a network gave them
     choices: Array | None  # each branch's place among its Q-values, [batch, branches]
 
     def row(self, index: int) -> "Decisions":
@@ -103,6 +103,22 @@ class Policy:
             return Decisions(states, masks, output, None, None)
         choices = self.actions.best(output, masks)
         return Decisions(states, masks, self.actions.chosen(choices), output, choices)
+
+    def impose(self, states: Array, masks: Array | None, given: list[Any]) -> Decisions:
+        """Someone else's actions, as JSON, checked and in the form of its own."""
+        masks = self.masks.allowed(states, masks)
+        try:
+            numbers = self.form.read(given)
+        except RequestError as error:
+            raise RequestError(f"default_{error}", "bad_action") from None
+        choices = self.actions.nearest(numbers) if self.actions else None
+        if self.actions and masks is not None and choices is not None:
+            is_allowed = self.actions.allows(masks, choices).all(axis=1)
+            if not is_allowed.all():
+                problem = f"default_action {shown(given[is_allowed.argmin()])} is forbidden"
+                raise RequestError(f"{problem} by its own mask", "bad_action")
+        actions = numbers[:, 0].astype(int) if self.form.is_discrete else numbers
+        return Decisions(states, masks, actions, None, choices)
 
     def actions_of(self, made: Decisions) -> list[Any]:
         """As `env.step` takes them."""

@@ -84,7 +84,7 @@ class Diff:
         while lines := file.readlines(_CHARACTERS_AT_ONCE):
             parsed = [_parse(line) for line in lines if not line.isspace()]
             self._unreadable += parsed.count(None)
-            entries = [entry for entry in parsed if entry and not entry.get("made_up")]
+            entries = [e for e in parsed if e and "state" in e and not e.get("made_up")]
             policy = self._policy
             size = max(1, _NUMBERS_AT_ONCE // (policy.input_size + policy.output_size))
             yield from (entries[start : start + size] for start in range(0, len(entries), size))
@@ -173,5 +173,7 @@ def _parse(line: str) -> Any:
         entry = orjson.loads(line)
     except orjson.JSONDecodeError:
         return None
-    is_decision = type(entry) is dict and "state" in entry and entry.get("action") is not None
-    return entry if is_decision else None
+    if type(entry) is not dict:
+        return None
+    is_whole = entry.get("action") is not None if "state" in entry else "reward" in entry
+    return entry if is_whole else None

@@ -1,11 +1,15 @@
 """Who may call: the key, and the origins of pages."""
 
 import hmac
+import re
 
 from poise.errors import RequestError
-from poise.service.messages import MADE_UP_HEADER, TENSOR_HEADER, Fields, Headers, Reply
+from poise.service.messages import MADE_UP_HEADER, TENSOR_HEADER, Fields, Headers, Reply, Request
 
 _OUR_HEADERS = f"authorization, content-type, x-request-id, {MADE_UP_HEADER}, {TENSOR_HEADER}"
+_FORBIDDEN = "this origin is not allowed; see --allow-origin"
+# Anyone can point a name of theirs at this service, but cannot get a certificate through it.
+_CANNOT_BE_REBOUND = re.compile(r"https://.*|http://(localhost|[\d.]+|\[[\da-f:.]+\])(:\d+)?")
 
 
 class Access:
@@ -29,9 +33,18 @@ class Access:
     def check_origin(self, headers: Fields) -> None:
         """For what a browser lets any page do without asking, such as opening a WebSocket."""
         origin = headers.get("origin", "")
-        is_foreign = origin and origin.partition("://")[2] != headers.get("host")
-        if is_foreign and not self._allows(origin):
-            raise RequestError("this origin is not allowed; see --allow-origin", "forbidden")
+        is_own = origin.partition("://")[2] == headers.get("host")
+        is_vouched_for = headers.get("sec-fetch-site") == "same-origin"  # a proxy may change Host
+        if origin and not (is_own or is_vouched_for or self._allows(origin)):
+            raise RequestError(_FORBIDDEN, "forbidden")
+
+    def check_may_log(self, request: Request) -> None:
+        """The log shapes the next policy. With no key, a page must not even pass for our own."""
+        self.check_origin(request.headers)
+        origin = request.headers["origin"]
+        is_safe = self.needs_key or request.is_made_up or _CANNOT_BE_REBOUND.fullmatch(origin)
+        if not (is_safe or self._allows(origin)):
+            raise RequestError(_FORBIDDEN, "forbidden")
 
     def sharing(self, headers: Fields) -> Headers:
         """The headers that let the caller's page read a reply, if it may."""

@@ -9,9 +9,12 @@ from poise.errors import RequestError
 from poise.service.access import preflight
 from poise.service.core import Service
 from poise.service.messages import Reply, Request, error_reply
+from poise.service.monitoring.receipt import Receipt
 from poise.service.questions import Question
 
 log = logging.getLogger("poise")
+
+_UNSTORED = "the disk did not take it; send it again, and it counts once"
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Route:
 
 
 class Exchange:
-    """It has two steps, so that between them several requests can share one run of a network."""
+    """It has three steps, so that several requests can share a run of a network, and a write."""
 
     __slots__ = ("_request", "_route", "_service", "_started", "outcome")
 
@@ -41,13 +44,22 @@ class Exchange:
         except Exception as error:
             self.outcome = self._failure(error)
 
+    def settle(self) -> Receipt | None:
+        """Decide and log. Gives what the reply should wait for."""
+        if isinstance(self.outcome, Question):
+            try:
+                self.outcome = self._decide(self.outcome)
+            except Exception as error:
+                self.outcome = self._failure(error)
+        return self.outcome.receipt
+
     def finish(self) -> Reply:
         service = self._service
         request = self._request
-        try:
-            reply = self.outcome if isinstance(self.outcome, Reply) else self._settle(self.outcome)
-        except Exception as error:
-            reply = self._failure(error)
+        reply = self.outcome
+        assert isinstance(reply, Reply)
+        if reply.receipt and reply.receipt.is_needed and not reply.receipt.is_kept:
+            reply = error_reply(RequestError(_UNSTORED, "unstored"))
         if request.id:
             reply.headers += (("x-request-id", request.id),)
         if service.access.is_shared:
@@ -57,16 +69,22 @@ class Exchange:
         return reply
 
     def _handle(self) -> Reply | Question:
-        if self._request.method == "OPTIONS":
-            return preflight(self._request.headers)
+        service = self._service
+        request = self._request
+        if request.method == "OPTIONS":
+            return preflight(request.headers)
         if not self._route.public:
-            self._service.access.check_key(self._request.headers)
-        return self._route.handler(self._service, self._request)
+            service.access.check_key(request.headers)
+        if "origin" in request.headers and request.method == "POST" and service.accounts.is_logging:
+            service.access.check_may_log(request)
+        return self._route.handler(service, request)
 
-    def _settle(self, question: Question) -> Reply:
-        made = question.decide()
-        unfamiliar = self._service.accounts.decided(self._request, question, made)
-        return question.word(self._request, question, made, unfamiliar)
+    def _decide(self, question: Question) -> Reply:
+        answer = question.answer()
+        receipt = self._service.accounts.decided(self._request, answer)
+        reply = question.word(self._request, answer)
+        reply.receipt = receipt
+        return reply
 
     def _failure(self, error: Exception) -> Reply:
         if isinstance(error, RequestError):
@@ -76,7 +94,10 @@ class Exchange:
 
 
 def answer(service: Service, route: Route, request: Request) -> Reply:
-    return Exchange(service, route, request).finish()
+    exchange = Exchange(service, route, request)
+    if receipt := exchange.settle():
+        receipt.wait()
+    return exchange.finish()
 
 
 def refusal(error: RequestError, public: bool = True) -> Route:

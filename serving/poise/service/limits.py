@@ -39,20 +39,34 @@ class Limits:
             raise RequestError(f"the batch is over the limit of {limit:,} states", "too_large")
 
     def read_json(self, served: Served, body: Body, request: Request) -> Any:
+        self._check_readable(body, request)
+        if len(body) > _SMALL_JSON_BYTES:
+            self._check_containers(served, body)
+        return parse_json(body)
+
+    def read_outcomes(self, request: Request) -> Any:
+        most = self._options.max_batch
+        body = request.body
+        self._check_readable(body, request)
+        if len(body) <= _SMALL_JSON_BYTES or _containers(body) <= max(_MANY_CONTAINERS, most + 1):
+            outcomes = parse_json(body)
+            if type(outcomes) is not list or len(outcomes) <= most:
+                return outcomes
+        raise RequestError(f"the list is over the limit of {most:,} outcomes", "too_large")
+
+    def _check_readable(self, body: Body, request: Request) -> None:
         if len(body) > self._options.max_json_bytes:
             raise too_large(self._options.max_json_bytes)
         coding = request.headers.get("content-encoding")
         if coding and tokens(coding) - {"identity"}:
             raise RequestError("send the body without compression", "unsupported_encoding")
-        if len(body) > _SMALL_JSON_BYTES:
-            self._check_containers(served, body)
-        return parse_json(body)
 
     def _check_containers(self, served: Served, body: Body) -> None:
         """A body of tiny lists takes many times its size to parse, so count them first."""
         count = _containers(body) - _SPARE_CONTAINERS
         policy = served.policy
         per_state = policy.space.containers + 1  # and for its mask
+        per_state += policy.form.space.containers  # and for a default action
         state_bytes = _NUMBER_BYTES * policy.space.size
         most = min(len(body) // state_bytes, self.batch_size(served)) * per_state
         if policy.window:

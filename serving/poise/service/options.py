@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,14 @@ from poise.errors import UsageError, did_you_mean
 MIB = 1 << 20
 ONNX_OUTPUT_HELP = "The output to use, of another tool's ONNX: NAME, action=NAME or q_values=NAME."
 _COUNT, _PATH = click.IntRange(1), click.Path(path_type=Path)
+
+
+def share(value: Any) -> float:
+    """click names the type after this, and shows its error."""
+    with suppress(TypeError, ValueError):
+        if 0 <= float(value) <= 1:
+            return float(value)
+    raise click.BadParameter(f"a share is from 0 to 1, such as 0.1 for a tenth; got {value!r}")
 
 
 def _option(default: Any, help: str, type: Any = _COUNT, **more: Any) -> Any:
@@ -33,10 +42,12 @@ class Options:
     access_log: bool = _option(False, "Log every request.", bool, is_flag=True)
     decision_log: Path | None = _option(None, "Log every decision to this folder.", _PATH)
     decision_log_bytes: int = _option(1024 * MIB, "The most that the decision log keeps.")
+    explore: float = _option(0.0, "The share of decisions that are random.", share)
+    candidate_share: float = _option(0.1, "The share of episodes that a candidate gets.", share)
     max_json_bytes: int = _option(4 * MIB, "The largest JSON body.")
     max_tensor_bytes: int = _option(16 * MIB, "The largest body with binary tensors.")
     max_header_bytes: int = _option(32768, "The largest request line and headers.")
-    max_batch: int = _option(10_000, "The most states in a request.")
+    max_batch: int = _option(10_000, "The most states, or outcomes, in a request.")
     max_q_values: int = _option(1_000_000, "The most Q-values in a reply: states times actions.")
     request_timeout: int = _option(30, "Seconds for a client to send a request or take a reply.")
     keep_alive: int = _option(75, "Seconds for which an idle connection stays open.")

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from poise.policy import Decisions, memory
+from poise.policy.exploration import explore
 from poise.policy.spaces import Array, Json
 from poise.service.messages import Reply, Request
 from poise.service.policies.served import Served
 
-# Makes the reply, from the decisions and the features that were unfamiliar in them.
-Wording = Callable[[Request, "Question", Decisions, list[str]], Reply]
+Wording = Callable[[Request, "Answer"], Reply]
 
 
 @dataclass(slots=True)
@@ -27,11 +27,23 @@ class Question:
     memories: Sequence[Any] | None = None  # one for each state, if the caller sent any
     notes: Json | None = None  # more fields for the log
     made: Decisions | None = None
+    episodes: Sequence[str | None] | None = None  # one for each state, if the caller sent any
+    explores: float = 0  # the share of its decisions that are random
+    side: str | None = None  # of a trial
+    is_ruled: bool = False  # the caller's own rule has `made` the decisions
+    standby: Callable[[], "Question"] | None = None  # to ask, if a candidate fails
+    rest: "Question | None" = None  # the batch's states that are on a trial's other side
 
     @property
     def seconds(self) -> float:
         """Roughly the most that deciding takes."""
-        return len(self.states) * self.served.seconds_per_state
+        own = len(self.states) * self.served.seconds_per_state
+        return own + self.rest.seconds if self.rest else own
+
+    @property
+    def awaits_outcome(self) -> bool:
+        """Whether it shows signs of the loop. The other requests need not wait for the log."""
+        return bool(self.episodes or self.explores or self.is_ruled or self.side)
 
     @property
     def is_single(self) -> bool:
@@ -42,8 +54,21 @@ class Question:
             and (self.memories is None or len(self.memories) == 1)
         )
 
-    def decide(self) -> Decisions:
-        return self.made or self.served.policy.decide(self.states, self.masks, self.memories)
+    def answer(self) -> "Answer":
+        policy = self.served.policy
+        try:
+            made = self.made or policy.decide(self.states, self.masks, self.memories)
+        except Exception:
+            if self.standby is None:
+                raise
+            return self.standby().answer()
+        probabilities = None
+        if self.explores and policy.actions:
+            made, probabilities = explore(policy.actions, made, self.explores)
+        answer = Answer(self, made, policy.form.to_json(made.actions), probabilities)
+        if self.rest:
+            answer.rest = self.rest.answer()
+        return answer
 
     def state(self, row: int) -> Any:
         """As JSON."""
@@ -51,18 +76,38 @@ class Question:
             return self.served.policy.space.decode(self.states[row])
         return self.written[row]
 
-    def next_memories(self, actions: list[Any]) -> Iterator[memory.Memory]:
-        """What the caller is to send with its next states, after these actions."""
-        history = self.served.policy.metadata.history
-        for row, (earlier, action) in enumerate(zip(self.memories or (), actions, strict=False)):
-            yield memory.extended(earlier, self.state(row), action, history) if history else None
+
+@dataclass(slots=True)
+class Answer:
+    asked: Question
+    made: Decisions
+    actions: list[Any]  # as JSON
+    probabilities: list[float] | None  # None, where all are 1
+    rest: "Answer | None" = None
+    unfamiliar: Sequence[str] = ()
+    ids: list[str] | None = None  # while decisions are logged
+
+    @property
+    def version(self) -> str | None:
+        return None if self.asked.is_ruled else self.asked.served.policy.version
+
+    def probability(self, row: int) -> float:
+        return 1.0 if self.probabilities is None else self.probabilities[row]
+
+    def next_memories(self) -> Iterator[memory.Memory]:
+        """What the caller is to send with its next states."""
+        asked = self.asked
+        history = asked.served.policy.metadata.history
+        pairs = zip(asked.memories or (), self.actions, strict=False)
+        for row, (earlier, action) in enumerate(pairs):
+            yield memory.extended(earlier, asked.state(row), action, history) if history else None
 
 
 def decide_together(questions: list[Question]) -> None:
     """One run of a network costs little more for many states than for one."""
     alike: dict[tuple[Served, bool], list[Question]] = {}
     for question in questions:
-        if question.served.shares_runs and question.is_single:
+        if question.served.shares_runs and question.made is None and question.is_single:
             alike.setdefault((question.served, question.masks is None), []).append(question)
     for group in alike.values():
         if len(group) > 1:

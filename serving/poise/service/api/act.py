@@ -1,18 +1,21 @@
 """`/act`: states in, actions out."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from poise.errors import RequestError, did_you_mean
-from poise.policy import Decisions
 from poise.policy.spaces import Array, Json, Space, shown
+from poise.service.api import sides
+from poise.service.api.wording import word_batch, word_one
 from poise.service.core import Service
-from poise.service.messages import Reply, Request, json_reply
+from poise.service.messages import Request, read_id
 from poise.service.policies.served import Served
 from poise.service.questions import Question
 
-_ONE = frozenset({"state", "action_mask", "memory"})
-_BATCH = frozenset({"states", "action_masks", "memories"})
+_ONE = frozenset({"state", "action_mask", "memory", "episode", "default_action"})
+_BATCH = frozenset({"states", "action_masks", "memories", "episodes", "default_actions"})
 _SEND_MEMORY = (
     'this policy has memory: send "memory": null at the start of an episode, and then each '
     'reply\'s memory with the next state (in a batch, "memories" has one for each state); '
@@ -21,7 +24,8 @@ _SEND_MEMORY = (
 
 
 def act(service: Service, request: Request) -> Question:
-    served = service.registry.find(request.args)
+    lineup = service.registry.lineup(request.args)
+    served = lineup.face
     try:
         body = service.limits.read_json(served, request.body, request)
     except RequestError as error:
@@ -30,11 +34,20 @@ def act(service: Service, request: Request) -> Question:
         raise
     if type(body) is not dict:
         body = {"state": body}
+    ask: Callable[[Served, Json], Question]
     if "state" in body and _ONE.issuperset(body):
-        return _ask_once(served, body)
-    if "states" in body and _BATCH.issuperset(body):
-        return _ask_of_batch(service, served, body)
-    raise _with_example(_wrong_keys(body, served), served)
+        ask = _ask_once
+    elif "states" in body and _BATCH.issuperset(body):
+        ask = partial(_ask_of_batch, service)
+    else:
+        raise _with_example(_wrong_keys(body, served), served)
+    question = ask(served, body)
+    if request.is_made_up:
+        return question
+    question.explores = service.options.explore
+    if lineup.incumbent and not lineup.candidate:
+        return question
+    return sides.assign(question, body, ask, lineup, service.options.candidate_share)
 
 
 def _ask_once(served: Served, body: Json) -> Question:
@@ -48,11 +61,14 @@ def _ask_once(served: Served, body: Json) -> Question:
         raise
     mask = body.get("action_mask")
     masks = None if mask is None else policy.masks.read(mask)
+    question = Question(served, inputs, masks, word_one, (state,))
     if "memory" in body:
-        return Question(served, inputs, masks, _word_one, (state,), (body["memory"],))
-    if policy.window:
+        question.memories = (body["memory"],)
+    elif policy.window:
         raise RequestError(_SEND_MEMORY, "bad_memory")
-    return Question(served, inputs, masks, _word_one, (state,))
+    if "episode" in body:
+        question.episodes = (read_id(body["episode"], "episode"),)
+    return question
 
 
 def _ask_of_batch(service: Service, served: Served, body: Json) -> Question:
@@ -73,40 +89,11 @@ def _ask_of_batch(service: Service, served: Served, body: Json) -> Question:
         _check_list(service, served, body["memories"], "memories", "bad_memory")
     elif policy.window:
         raise RequestError(_SEND_MEMORY, "bad_memory")
-    return Question(served, inputs, allowed, _word_batch, states, body.get("memories"))
-
-
-def _word_one(request: Request, asked: Question, made: Decisions, unfamiliar: list[str]) -> Reply:
-    policy = asked.served.policy
-    actions = policy.form.to_json(made.actions)
-    fields = {"action": actions[0]}
-    if policy.action_names:
-        fields["action_name"] = policy.names_of(made)[0]
-    fields["q_values"] = None if made.q_values is None else made.q_values[0]
-    if asked.memories is not None:
-        fields["memory"] = next(asked.next_memories(actions))
-    return _reply(fields, request, asked.served, unfamiliar)
-
-
-def _word_batch(request: Request, asked: Question, made: Decisions, unfamiliar: list[str]) -> Reply:
-    policy = asked.served.policy
-    actions = policy.form.to_json(made.actions)
-    fields: Json = {"actions": actions}
-    if policy.action_names:
-        fields["action_names"] = policy.names_of(made)
-    fields["q_values"] = made.q_values
-    if asked.memories is not None:
-        fields["memories"] = list(asked.next_memories(actions))
-    return _reply(fields, request, asked.served, unfamiliar)
-
-
-def _reply(fields: Json, request: Request, served: Served, unfamiliar: list[str]) -> Reply:
-    fields["version"] = served.policy.version
-    if unfamiliar:
-        fields["unfamiliar"] = unfamiliar
-    if request.id and request.is_message:
-        fields["request_id"] = request.id
-    return json_reply(fields)
+    question = Question(served, inputs, allowed, word_batch, states, body.get("memories"))
+    if (episodes := body.get("episodes")) is not None:
+        sides.check_one_each(episodes, "episodes", len(states))
+        question.episodes = [read_id(each, f"episodes[{i}]") for i, each in enumerate(episodes)]
+    return question
 
 
 def _check_list(service: Service, served: Served, items: Any, key: str, code: str) -> None:
@@ -128,7 +115,7 @@ def _wrong_keys(body: Json, served: Served) -> RequestError:
         problem = f"the keys {', '.join(body)} do not go together"
     else:
         problem = "the body has no state"
-    keys = "state and action_mask, or states and action_masks"
+    keys = "state, action_mask, episode and default_action, or their plurals"
     more = ", with memory or memories" if served.policy.window else ""
     return RequestError(f"{problem}; the keys are {keys}{more}")
 

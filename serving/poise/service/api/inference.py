@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from poise.errors import RequestError
-from poise.policy import Decisions, Policy
+from poise.policy import Policy
 from poise.policy.spaces import Array, Json, Leaf, shown
 from poise.service.api.tensors import CODES, TEXT, Input, field, parameter, write
 from poise.service.core import Service
@@ -21,7 +21,7 @@ from poise.service.messages import (
     json_reply,
 )
 from poise.service.policies.served import Served
-from poise.service.questions import Question
+from poise.service.questions import Answer, Question
 
 Signature = dict[str, tuple[str, tuple[int, ...]]]  # each tensor's datatype, and a row's shape
 
@@ -74,7 +74,10 @@ def model_ready(service: Service, request: Request) -> Reply:
 
 
 def infer(service: Service, request: Request) -> Question:
-    served = service.registry.find(request.args)
+    lineup = service.registry.lineup(request.args)
+    if lineup.incumbent is None and not request.is_made_up:
+        raise RequestError("no version of this policy has been promoted; ask /act", "not_found")
+    served = lineup.face
     policy = served.policy
     length = _json_length(request)
     body = service.limits.read_json(served, request.body[:length], request)
@@ -96,46 +99,39 @@ def infer(service: Service, request: Request) -> Question:
 
 
 def _word(
-    given: str,
-    offered: Signature,
-    wanted: dict[str, bool],
-    request: Request,
-    asked: Question,
-    made: Decisions,
-    unfamiliar: list[str],
+    given: str, offered: Signature, wanted: dict[str, bool], request: Request, answer: Answer
 ) -> Reply:
-    served = asked.served
+    served = answer.asked.served
     written = [
-        write(name, offered[name][0], _output(name, offered[name][1], asked, made), as_bytes)
+        write(name, offered[name][0], _output(name, offered[name][1], answer), as_bytes)
         for name, as_bytes in wanted.items()
     ]
     outputs = [output for output, _ in written]
     blobs = [blob for _, blob in written if blob is not None]
     version = served.policy.version
-    answer: Json = {"model_name": served.name, "model_version": version, "outputs": outputs}
+    fields: Json = {"model_name": served.name, "model_version": version, "outputs": outputs}
     if given:
-        answer["id"] = given
-    if unfamiliar:
-        answer["parameters"] = {"unfamiliar": ", ".join(unfamiliar)}  # the protocol allows no list
-    reply = json_reply(answer)
+        fields["id"] = given
+    if answer.unfamiliar:  # the protocol allows no list
+        fields["parameters"] = {"unfamiliar": ", ".join(answer.unfamiliar)}
+    reply = json_reply(fields)
     if not blobs:
         return reply
     split = ((TENSOR_HEADER, str(len(reply.body))),)
     return Reply(b"".join([reply.body, *blobs]), 200, "application/octet-stream", split)
 
 
-def _output(name: str, shape: tuple[int, ...], asked: Question, made: Decisions) -> Any:
-    policy = asked.served.policy
+def _output(name: str, shape: tuple[int, ...], answer: Answer) -> Any:
+    policy = answer.asked.served.policy
+    made = answer.made
     if name == "memory":
-        memories = asked.next_memories(policy.form.to_json(made.actions))
-        return [orjson.dumps(memory).decode() for memory in memories]
+        return [orjson.dumps(memory).decode() for memory in answer.next_memories()]
     if name == "action_name":
         return policy.names_of(made)
     if name == "q_values":
         return made.q_values
     if values := policy.form.values:
-        written = policy.form.to_json(made.actions)
-        return written if isinstance(values[0], str) else np.array(written)
+        return answer.actions if isinstance(values[0], str) else np.array(answer.actions)
     return made.actions.reshape(-1, *shape)
 
 

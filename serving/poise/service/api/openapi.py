@@ -20,10 +20,11 @@ from poise.service.api.schemas import (
     or_null,
 )
 from poise.service.core import Service
-from poise.service.messages import STATUSES
+from poise.service.messages import LONGEST_ID, STATUSES
 from poise.service.policies.served import Served
 
-_PLURALS = {"memory": "memories", "q_values": "q_values"}
+_PLURALS = {"memory": "memories", "probability": "probabilities", "q_values": "q_values"}
+_ID = {"type": ["string", "integer"], "minLength": 1, "maxLength": LONGEST_ID}
 
 
 def document(service: Service) -> Json:
@@ -33,8 +34,11 @@ def document(service: Service) -> Json:
     for name, served in sorted(service.registry.served.items()):
         acting = _act(served, service.limits.batch_size(served))
         about = _get("Describe a policy", listed)
-        paths |= {f"/policies/{quote(name)}/act": acting, f"/policies/{quote(name)}": about}
-        paths |= {"/act": acting, "/policy": about} if name == service.registry.default else {}
+        rewarding = _reward(service.options.max_batch)
+        own = f"/policies/{quote(name)}"
+        paths |= {f"{own}/act": acting, f"{own}/reward": rewarding, own: about}
+        if name == service.registry.default:
+            paths |= {"/act": acting, "/reward": rewarding, "/policy": about}
         paths[f"/v2/models/{quote(name)}/infer"] = _infer(served)
     for path, key in (("/health", "live"), ("/ready", "ready")):
         paths[path] = _get(f"Is it {key}?", object_of({key: {"type": "boolean"}}), security=[])
@@ -62,30 +66,31 @@ def _act(served: Served, max_batch: int) -> Json:
     if len(required) == 1 and bare.get("type") != "object":
         bodies.append(bare)
     answers = _answers(policy)
-    version = {"version": TEXT}
+    version = {"version": or_null(TEXT)}
     unfamiliar = {"unfamiliar": array_of(TEXT)}
-    echoed = {} if policy.window else {"memory": NULL}
+    extras = {"decision": TEXT, "probability": NUMBER} | ({} if policy.window else {"memory": NULL})
+    many = _batch(answers, max_batch)
+    many["q_values"] = or_null(many["q_values"])
     replies = [
-        object_of(answers | version, echoed | unfamiliar),
-        object_of(_batch(answers, max_batch) | version, _batch(echoed, max_batch) | unfamiliar),
+        object_of(answers | version, extras | unfamiliar),
+        object_of(many | version, _batch(extras | version, max_batch) | unfamiliar),
     ]
-    if not policy.actions:
-        replies[1]["properties"]["q_values"] = NULL
     example = orjson.Fragment(served.example)
     return _post("Choose actions", {"anyOf": bodies}, example, {"oneOf": replies})
 
 
 def _asked(policy: Policy) -> tuple[Json, Json]:
-    """The keys that a request for one state must have, and the mask if it may have that."""
+    """The keys that a request for one state must have, and those that it may have."""
     state = schemas.accepted(policy.space)
     required = {"state": state}
     if policy.window:
         step = object_of({"state": state, "action": schemas.accepted(policy.form.space)})
         required["memory"] = or_null(array_of(step))
+    optional = {"episode": _ID, "default_action": schemas.accepted(policy.form.space)}
     if not policy.actions:
-        return required, {}
+        return required, optional
     mask = {"action_mask": array_of(FLAG, policy.actions.width) | {"contains": {"enum": [True, 1]}}}
-    return (required | mask, {}) if policy.masks.are_needed else (required, mask)
+    return (required | mask, optional) if policy.masks.are_needed else (required, optional | mask)
 
 
 def _answers(policy: Policy) -> Json:
@@ -96,7 +101,7 @@ def _answers(policy: Policy) -> Json:
         answers["action"] = {"enum": form.values}
     if policy.action_names:
         answers["action_name"] = TEXT if form.is_discrete else array_of(TEXT, form.branches)
-    answers["q_values"] = array_of(NUMBER, policy.actions.width) if policy.actions else NULL
+    answers["q_values"] = or_null(array_of(NUMBER)) if policy.actions else NULL
     if policy.window:
         answers["memory"] = array_of(object_of({"state": {}, "action": {}}))
     return answers
@@ -111,6 +116,15 @@ def _batch(fields: Json, most: int) -> Json:
 
 def _nullable(fields: Json) -> Json:
     return {key: or_null(schema) for key, schema in fields.items()}
+
+
+def _reward(max_batch: int) -> Json:
+    optional = {"decision": _ID, "episode": _ID, "id": _ID, "done": FLAG}
+    outcome = object_of({"reward": NUMBER}, _nullable(optional))
+    outcome["anyOf"] = [{"required": ["decision"]}, {"required": ["episode"]}]
+    body = {"anyOf": [outcome, array_of(outcome) | {"maxItems": max_batch}]}
+    example = {"episode": "order-7", "reward": 12.5, "done": True}
+    return _post("Store outcomes", body, example, object_of({"stored": INTEGER}))
 
 
 def _infer(served: Served) -> Json:

@@ -7,6 +7,7 @@ from poise.errors import RequestError
 from poise.service.answering import Route
 from poise.service.api import inference, openapi
 from poise.service.api.act import act
+from poise.service.api.reward import reward
 from poise.service.core import Service
 from poise.service.messages import Reply, Request, json_reply
 from poise.service.monitoring.exposition import Exposition
@@ -30,7 +31,10 @@ _PAGE_HEADERS = (
 
 
 def describe(service: Service, request: Request) -> Reply:
-    return json_reply(service.registry.find(request.args).description)
+    lineup = service.registry.lineup(request.args)
+    options = service.options
+    live = {"explore": options.explore, "trial": lineup.trial(options.candidate_share)}
+    return json_reply(lineup.face.description | live)
 
 
 def list_policies(service: Service, request: Request) -> Reply:
@@ -84,6 +88,7 @@ ACT = Route("act", "POST", ("/act", "/policies/<policy>/act"), act, quick=True)
 STREAM = Route("stream", "GET", ("/stream", "/policies/<policy>/stream"), act, quick=True)
 ROUTES = (
     ACT,
+    Route("reward", "POST", ("/reward", "/policies/<policy>/reward"), reward, quick=True),
     Route("policy", "GET", ("/policy", "/policies/<policy>"), describe),
     Route("policies", "GET", ("/policies",), list_policies),
     Route("health", "GET", ("/health", "/v2/health/live"), health, **_PROBE),

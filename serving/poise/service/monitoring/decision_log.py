@@ -1,19 +1,25 @@
-"""The decision log: a line for each decision, written apart from the replies."""
+"""The decision log: a line for each decision and each outcome, written apart from the replies."""
 
+import itertools
 import logging
+import secrets
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple
+from zlib import crc32
 
 import orjson
 
-from poise.policy import Decisions
+from poise.errors import RequestError
 from poise.policy.spaces import Json
 from poise.service.chores import Chore
 from poise.service.monitoring.journal import Journal
-from poise.service.questions import Question
+from poise.service.monitoring.receipt import Receipt
+from poise.service.questions import Answer
 
 log = logging.getLogger("poise")
 
@@ -21,23 +27,39 @@ _BEHIND_BYTES = 4 << 20
 _MOST_WAITING_BYTES = 12 << 20
 _WRITE_BYTES = 1 << 20
 _PATIENCE_SECONDS = 2.0
+_DECISION_SECONDS = 0.1  # for which its reply waits for the log
+_OUTCOME_SECONDS = 5.0
+_QUIET_SECONDS = 60  # after a failure was reported
 _FORMAT = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+
+
+class _Outcomes(NamedTuple):
+    lines: bytearray
+    counts: Counter[str]  # by policy
+    receipt: Receipt
 
 
 class DecisionLog:
     """Lines that come quicker than the disk takes them wait for it, unless it has stalled."""
 
-    def __init__(self, journal: Journal, count_dropped: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        count_dropped: Callable[[int], None],
+        count_stored: Callable[[Counter[str]], None] = lambda by_policy: None,
+    ) -> None:
         self._journal = journal
         self._count_dropped = count_dropped
-        self._waiting = bytearray()  # its methods are atomic, so threads need no lock
+        self._count_stored = count_stored
         self._writer = Chore(self.flush)
         self._wrote = threading.Condition()
+        self._turn = threading.Lock()
         self._is_stalled = False
-        self._is_failing = False
+        self._quiet_until = 0.0
+        self._begin()
 
     def start(self) -> None:
-        self._waiting.clear()  # a parent process's lines are its own to write
+        self._begin()  # a parent process's lines and ids are its own
         self._writer.start()
 
     def stop(self) -> None:
@@ -48,26 +70,29 @@ class DecisionLog:
         """Whether `add` may have to wait."""
         return len(self._waiting) > _BEHIND_BYTES and not self._is_stalled
 
-    def add(self, about: Json, asked: Question, made: Decisions) -> None:
-        """`about` goes on every line."""
-        served = asked.served
-        policy = served.policy
-        now = _timestamp(time.time_ns() // 1_000_000)
+    def add(self, about: Json, answer: Answer) -> None:
+        """`about` goes on every line. The answer gets its decisions' ids."""
+        asked, made = answer.asked, answer.made
+        policy = asked.served.policy
+        shared = {"time": _now(), **about, "policy": asked.served.name, "version": answer.version}
         names = policy.names_of(made) if policy.action_names else None
-        for i, action in enumerate(policy.form.to_json(made.actions)):
+        episodes = asked.episodes or [None] * len(answer.actions)
+        answer.ids = [self._new_id(episode) for episode in episodes]
+        for i, action in enumerate(answer.actions):
             if len(self._waiting) > _BEHIND_BYTES and not self._make_room():
-                self._count_dropped(len(made.actions) - i)
+                self._count_dropped(len(answer.actions) - i)
                 return
             entry = {
-                "time": now,
-                **about,
-                "policy": served.name,
-                "version": policy.version,
+                **shared,
+                "decision": answer.ids[i],
                 "state": asked.state(i),
                 "action_mask": None if made.masks is None else made.masks[i],
                 "action": action,
+                "probability": answer.probability(i),
                 "q_values": None if made.q_values is None else made.q_values[i],
             }
+            if episodes[i] is not None:
+                entry["episode"] = episodes[i]
             if names:
                 entry["action_name"] = names[i]
             if policy.window and asked.memories:
@@ -75,17 +100,53 @@ class DecisionLog:
                 entry["memory"] = memory and memory[-policy.window.history :]  # what it saw
             self._waiting.extend(orjson.dumps(entry, None, _FORMAT))
 
+    def written(self) -> Receipt:
+        """For the decisions so far. Once it is kept, `kill -9` cannot lose them."""
+        return self._written
+
+    def store(self, about: Json, outcomes: list[Json]) -> Receipt:
+        """Once the receipt is kept, they are on the disk itself."""
+        shared = {"time": _now(), **about}
+        lines = b"".join([orjson.dumps(shared | each, None, _FORMAT) for each in outcomes])
+        with self._turn:
+            if len(self._outcomes.lines) > _BEHIND_BYTES:
+                raise RequestError("the disk is behind; send it again", "unstored")
+            self._outcomes.lines.extend(lines)
+            self._outcomes.counts[about["policy"]] += len(outcomes)
+            return self._outcomes.receipt
+
     def flush(self) -> None:
-        left = len(self._waiting)
-        while left > 0:
-            reach = min(_WRITE_BYTES, self._journal.file_bytes)
-            end = 1 + max(self._waiting.rfind(b"\n", 0, reach), self._waiting.index(b"\n"))
-            self._write(bytes(self._waiting[:end]))
-            del self._waiting[:end]
-            left -= end
-            with self._wrote:
-                self._wrote.notify_all()
+        """Outcomes go first: one for an episode belongs to the decision that is above it."""
+        with self._turn:
+            outcomes = self._outcomes
+            written = self._written
+            self._renew_receipts()
+            decision_bytes = len(self._waiting)
+        are_written = not self._drain(outcomes.lines, len(outcomes.lines), is_durable=True)
+        if dropped := self._drain(self._waiting, decision_bytes, is_durable=False):
+            self._count_dropped(dropped)
+        written.settle(not dropped)
+        are_stored = self._succeeds(self._journal.sync) and are_written
+        if are_stored:
+            self._count_stored(outcomes.counts)
+        outcomes.receipt.settle(are_stored)
         self._is_stalled = False
+
+    def _begin(self) -> None:
+        self._waiting = bytearray()  # its methods are atomic, so decisions need no lock
+        self._renew_receipts()
+        self._name = secrets.token_hex(6)
+        self._numbers = itertools.count(1)
+
+    def _renew_receipts(self) -> None:
+        stored = Receipt(self._writer.hurry, _OUTCOME_SECONDS, is_needed=True)
+        self._outcomes = _Outcomes(bytearray(), Counter(), stored)
+        self._written = Receipt(self._writer.hurry, _DECISION_SECONDS, is_needed=False)
+
+    def _new_id(self, episode: str | None) -> str:
+        """Should its line be lost, the number shows that, and the last part whose it was."""
+        own = f"{self._name}-{next(self._numbers)}"
+        return own if episode is None else f"{own}-{crc32(episode.encode()):08x}"
 
     def _make_room(self) -> bool:
         self._writer.hurry()
@@ -97,21 +158,37 @@ class DecisionLog:
     def _has_room(self) -> bool:
         return len(self._waiting) <= _MOST_WAITING_BYTES
 
-    def _write(self, lines: bytes) -> None:
+    def _drain(self, buffer: bytearray, size: int, is_durable: bool) -> int:
+        """Write its first `size` bytes. Gives the number of lines that were lost."""
+        lost = 0
+        reach = min(_WRITE_BYTES, self._journal.file_bytes)
+        while size > 0:
+            end = 1 + max(buffer.rfind(b"\n", 0, min(reach, size)), buffer.index(b"\n"))
+            lines = bytes(buffer[:end])
+            if not self._succeeds(partial(self._journal.append, lines, is_durable)):
+                lost += lines.count(b"\n")
+            del buffer[:end]
+            size -= end
+            with self._wrote:
+                self._wrote.notify_all()
+        return lost
+
+    def _succeeds(self, write: Callable[[], None]) -> bool:
         try:
-            if len(lines) > self._journal.file_bytes:
-                raise OSError("a line is larger than a file may be; see --decision-log-bytes")
-            self._journal.append(lines)
+            write()
         except OSError as error:
-            self._count_dropped(lines.count(b"\n"))
-            if not self._is_failing:
+            if time.monotonic() > self._quiet_until:
                 log.error("cannot write the decision log, so lines are dropped: %s", error)
-            self._is_failing = True
-        else:
-            self._is_failing = False
+                self._quiet_until = time.monotonic() + _QUIET_SECONDS
+            return False
+        return True
+
+
+def _now() -> str:
+    seconds, milliseconds = divmod(time.time_ns() // 1_000_000, 1000)
+    return f"{_second(seconds)}.{milliseconds:03}Z"
 
 
 @lru_cache(1)
-def _timestamp(milliseconds: int) -> str:
-    """Under load, many decisions share one."""
-    return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%FT%T}.{milliseconds % 1000:03}Z"
+def _second(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%FT%T}"

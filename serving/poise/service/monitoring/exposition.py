@@ -43,6 +43,8 @@ class Exposition:
             ("actions", "counter", "Actions chosen", self._actions),
             ("unfamiliar", "counter", "Unfamiliar states", self._unfamiliar),
             ("made_up", "counter", "Decisions on made-up states", self._made_up),
+            ("rewards", "counter", "Outcomes stored", self._rewards),
+            ("trial_decisions", "counter", "Decisions on each side of trials", self._sides),
             ("policy_load_failures", "counter", "Files refused, by each worker", self._failures),
             ("policy_stale", "gauge", "1 while its file is refused", self._stale),
             ("policy_workers", "gauge", "Workers serving it", self._workers),
@@ -94,6 +96,12 @@ class Exposition:
 
     def _made_up(self, name: str) -> Series:
         return [({}, self._total("made_up", name))]
+
+    def _rewards(self, name: str) -> Series:
+        return [({}, self._total("rewards", name))]
+
+    def _sides(self, name: str) -> Series:
+        return (({"side": key[0]}, row[0]) for key, row in self._rows["sides", name].items())
 
     def _failures(self, name: str) -> Series:
         return [({}, self._total("failures", name))]

@@ -3,7 +3,7 @@
 import time
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import repeat
 
 import numpy as np
@@ -57,12 +57,19 @@ class Metrics:
     def count_made_up(self, name: str, decisions: int) -> None:
         self._row(("made_up", name), 1)[0] += decisions
 
+    def count_side(self, name: str, side: str, decisions: int) -> None:
+        self._row(("sides", name, side), 1)[0] += decisions
+
+    def count_rewards(self, by_policy: Mapping[str, int]) -> None:
+        for name, count in by_policy.items():
+            self._row(("rewards", name), 1)[0] += count
+
     def count_dropped(self, lines: int) -> None:
         self._row(("dropped", ""), 1)[0] += lines
 
     def show_policies(self, registry: Registry, refused_now: list[str]) -> None:
         facts: set[Key] = {("stale", name) for name in registry.refused}
-        facts |= {("serving", name, each.policy.version) for name, each in registry.served.items()}
+        facts |= {("serving", each.name, each.policy.version) for each in registry.answering()}
         if facts != self._shown:
             self._show(facts)
         for name in refused_now:

@@ -12,7 +12,9 @@ from poise.errors import PolicyError, RequestError, did_you_mean
 from poise.policy.model_file import ModelFile
 from poise.policy.policy import BUNDLED, Policy, refusing
 from poise.policy.seals import is_ours
+from poise.policy.siblings import ROLES, WITHDRAWN, name_of
 from poise.policy.spaces import shown
+from poise.service.policies.lineup import Lineup, line_up
 from poise.service.policies.served import Served
 from poise.service.policies.source import (
     DEFAULT_FILE,
@@ -60,50 +62,81 @@ class Registry:
         self._taster = Taster(onnx_output)
         self._shelf: LastGood | None = None  # workers inherit the first policies
         self._sightings: dict[str, _Sighting] = {}
-        self.served: dict[str, Served] = {}  # replaced and never changed, as threads read it
+        self._loaded: dict[str, Served] = {}  # by their files' stems
+        # These are replaced and never changed, as threads read them.
+        self._lineups: dict[str, Lineup] = {}
+        self.served: dict[str, Served] = {}  # each policy's face
         self.refused: set[str] = set()  # whose file is not what is served
+        self._files = self._source.files()
         self._load_first()
+        self._publish()
         self._shelf = shelf
         self._present = set(self.served)
         self.default = self._source.named_default() or unnamed_default(self._present)
 
-    def find(self, args: dict[str, str]) -> Served:
-        """The policy that a path names."""
-        everything = self.served
-        served = everything.get(args.get("policy", self.default or ""))
-        if served is None:
-            raise _no_such(args.get("policy"), sorted(everything))
-        if "version" in args and args["version"] != served.policy.version:
-            only_one = f"only version {served.policy.version} of {served.name} is served"
+    def lineup(self, args: dict[str, str]) -> Lineup:
+        """Of the policy that a path names."""
+        lineup = self._lineups.get(args.get("policy", self.default or ""))
+        if lineup is None:
+            raise _no_such(args.get("policy"), sorted(self.served))
+        if "version" in args and args["version"] != (version := lineup.face.policy.version):
+            only_one = f"only version {version} of {lineup.face.name} is served"
             raise RequestError(only_one, "not_found")
-        return served
+        return lineup
+
+    def find(self, args: dict[str, str]) -> Served:
+        return self.lineup(args).face
+
+    def answering(self) -> list[Served]:
+        """Candidates too."""
+        return [lineup.incumbent for lineup in self._lineups.values() if lineup.incumbent]
 
     def catch_up(self) -> None:
         """A worker that replaces another begins with what the others serve."""
-        for name in self._shelf.versions() if self._shelf else ():
-            self._take_last_good(name)
-        files = self._source.files()
-        self._present = files.keys() & self.served.keys()
-        is_missing = self.default is not None and self.default not in files
+        for stem in self._shelf.versions() if self._shelf else ():
+            self._take_last_good(stem)
+        self._files = self._source.files()
+        self._present = self._with_files()
+        is_missing = self.default is not None and self.default not in map(name_of, self._files)
         otherwise = self.default if is_missing else unnamed_default(self._present)
         self.default = self._source.named_default() or otherwise
-        for name in self.served.keys() - files.keys() - {self.default}:
-            self._drop(name)
+        for stem in sorted(self._loaded.keys() - self._files.keys(), reverse=True):
+            if not self._must_stay(stem):
+                self._drop(stem)
+        self._publish()
 
     def refresh(self) -> list[str]:
-        """Look at the files once. Gives the names of those that were refused just now."""
-        files = self._source.files()
-        names = sorted({*files, *self.served, *self._sightings})
+        """Look at the files once. Gives the stems of those that were refused just now."""
+        self._files = files = self._source.files()
+        stems = sorted({*files, *self._loaded, *self._sightings})
         with closing(self._taster):
-            refused = [name for name in names if self._look(name, files.get(name, []))]
-        self._follow_default(files.keys() & self.served.keys())
+            refused = [stem for stem in stems if self._look(stem, files.get(stem, []))]
+        self._publish()
+        self._follow_default(self._with_files())
         return refused
+
+    def _publish(self) -> None:
+        lineups = line_up(self._loaded, self._files)
+        self._lineups = lineups
+        self.served = {name: each.face for name, each in lineups.items() if name == each.face.name}
+
+    def _with_files(self) -> set[str]:
+        return set(map(name_of, self._files.keys() & self._loaded.keys()))
+
+    def _must_stay(self, stem: str) -> bool:
+        """Though its file is gone, as nothing else could answer at /act."""
+        name = name_of(stem)
+        if name != self.default or stem not in self._loaded:
+            return False
+        if stem == name:
+            return name + WITHDRAWN not in self._files
+        return sum(name + role in self._loaded for role in ROLES) == 1
 
     def _load_first(self) -> None:
         """Only the policy at /act, or the lack of any, can stop the start."""
-        files = self._source.files()
+        files = self._files
         needed = self._source.named_default()
-        if needed and needed not in files:
+        if needed and needed not in map(name_of, files):
             named_in = self._source.path / DEFAULT_FILE
             raise PolicyError(f"{named_in} names {needed}, which is missing; change or delete it")
         problems = {}
@@ -114,15 +147,15 @@ class Registry:
                 if problem:
                     problems[name] = problem
         for name, problem in problems.items():
-            if name == (needed or USUAL_NAME) or not self.served:
+            if name == (needed or USUAL_NAME) or not self._loaded:
                 raise PolicyError(f"cannot load the policy {files[name][0]}: {problem}")
             self._refuse(name, problem)
-        if not self.served:
+        if not self._loaded:
             raise PolicyError(f"{self._source.path} holds no NAME.onnx and no NAME/policy.onnx")
 
     def _look(self, name: str, paths: list[str]) -> bool:
         """Whether its file was refused just now."""
-        weights = self.served[name].policy.file.weights if name in self.served else {}
+        weights = self._loaded[name].policy.file.weights if name in self._loaded else {}
         now = stamp(paths, weights)
         seen = self._sightings.get(name)
         if seen is None or seen.stamp != now:
@@ -131,7 +164,7 @@ class Registry:
             return False
         if time.monotonic() < seen.due:
             return False
-        if not paths and (name != self.default or name not in self.served):
+        if not paths and not self._must_stay(name):
             self._retire(name)
             return False
         problem = self._try(name, paths, seen)
@@ -168,25 +201,26 @@ class Registry:
         self._take_last_good(name)
         self.refused = self.refused | {name}
         if is_news:
-            stays = "; the last good one stays" if name in self.served else ""
+            stays = "; the last good one stays" if name in self._loaded else ""
             log.error(f"refused a policy file{stays}", extra={"policy": name, "reason": problem})
         return is_news
 
     def _swap(self, name: str, file: ModelFile) -> None:
-        old = self.served.get(name)
+        old = self._loaded.get(name)
         if old is None or old.policy.version != file.version:
             if not is_ours(file.content):
                 self._taster.check(file)
-            new = Served(name, Policy(file, self._output))
-            if old:
-                new.check_may_follow(old)
+            new = Served(name_of(name), Policy(file, self._output))
+            kin = (self._loaded.get(new.name + role) for role in ROLES)
+            if earlier := next(filter(None, kin), None):
+                new.check_may_follow(earlier)
             self._shelve(name, file)
-            self.served = self.served | {name: new}
+            self._loaded[name] = new
             log.info("loaded a policy", extra={"policy": name, "version": file.version})
         self.refused = self.refused - {name}
 
     def _retire(self, name: str) -> None:
-        if name in self.served:
+        if name in self._loaded:
             log.info("retired a policy, as its file is gone", extra={"policy": name})
         self._shelve(name, None)
         self._drop(name)
@@ -194,7 +228,7 @@ class Registry:
     def _drop(self, name: str) -> None:
         self._sightings.pop(name, None)
         self.refused = self.refused - {name}
-        self.served = {key: served for key, served in self.served.items() if key != name}
+        self._loaded.pop(name, None)
 
     def _shelve(self, name: str, file: ModelFile | None) -> None:
         try:
@@ -205,12 +239,12 @@ class Registry:
 
     def _take_last_good(self, name: str) -> None:
         """Another worker may have seen a good file that this one missed."""
-        ours = self.served[name].policy.version if name in self.served else None
+        ours = self._loaded[name].policy.version if name in self._loaded else None
         if self._shelf is None or self._shelf.versions().get(name) in (None, ours):
             return
         with suppress(PolicyError), refusing():
             if file := self._shelf.get(name):
-                self.served = self.served | {name: Served(name, Policy(file, self._output))}
+                self._loaded[name] = Served(name_of(name), Policy(file, self._output))
 
     def _follow_default(self, present: set[str]) -> None:
         """/act depends on the files alone, so that a restart cannot move it."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from poise.errors import PolicyError
 from poise.files import decode
+from poise.policy.siblings import ROLES, name_of, sibling
 
 USUAL_NAME = "policy"
 DEFAULT_FILE = ".default"  # it holds the name of the policy at /act
@@ -20,21 +21,25 @@ class Source:
         self._is_folder = path.is_dir()
 
     def files(self) -> dict[str, list[str]]:
-        """Their paths are text: making a `Path` of each would be most of a look's cost."""
+        """By stem, each policy before its candidate. A `Path` of each would be most of the cost."""
         if not self._is_folder:
-            return {_name(self.path.stem): [str(self.path)]}
+            paths = [sibling(self.path, role) for role in ROLES]
+            there = [path for path in paths if os.path.lexists(path)] or paths[:1]
+            return {_name(path.stem): [str(path)] for path in there}
         found: dict[str, list[str]] = {}
         for entry in self._entries():
             if entry.name.endswith(".onnx") and not _is_folder(entry):
-                name = entry.name.removesuffix(".onnx")
-                found.setdefault(_name(name), []).append(entry.path)
-            elif os.path.lexists(nested := f"{entry.path}{os.sep}{USUAL_NAME}.onnx"):
-                found.setdefault(_name(entry.name), []).append(nested)
-        return found
+                stem = entry.name.removesuffix(".onnx")
+                found.setdefault(_name(stem), []).append(entry.path)
+                continue
+            for role in ROLES:
+                if os.path.lexists(nested := f"{entry.path}{os.sep}{USUAL_NAME}{role}.onnx"):
+                    found.setdefault(_name(entry.name + role), []).append(nested)
+        return dict(sorted(found.items()))
 
     def named_default(self) -> str | None:
         if not self._is_folder:
-            return _name(self.path.stem)
+            return name_of(_name(self.path.stem))
         with suppress(OSError, UnicodeError):
             if (self.path / DEFAULT_FILE).is_file():
                 return decode((self.path / DEFAULT_FILE).read_bytes()).strip() or None

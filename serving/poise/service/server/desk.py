@@ -3,12 +3,15 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
 from poise.service.answering import Exchange
 from poise.service.messages import Reply
+from poise.service.monitoring.receipt import Receipt
 from poise.service.questions import Question, decide_together
 from poise.service.server.front import Front
 from poise.service.server.wire import QUICK_BYTES, Call
@@ -23,6 +26,9 @@ class Caller(Protocol):
 
     def take(self, reply: Reply) -> None: ...
     def evict(self) -> None: ...
+
+
+Begun = list[tuple[Caller, Exchange]]
 
 
 class Desk:
@@ -65,11 +71,29 @@ class Desk:
         if self._line:
             self._schedule()
         decide_together([each.outcome for _, each in begun if type(each.outcome) is Question])
-        replies = [(caller, exchange.finish()) for caller, exchange in begun]
-        for caller, reply in replies:
-            caller.take(reply)
+        by_receipt: dict[Receipt | None, Begun] = {}
+        for caller, exchange in begun:
+            by_receipt.setdefault(exchange.settle(), []).append((caller, exchange))
+        for receipt, group in by_receipt.items():
+            if receipt:
+                self._deliver_after(receipt, group)
+            else:
+                _deliver(group)
 
-    def _begin(self, line: deque[Caller], seconds: float) -> list[tuple[Caller, Exchange]]:
+    def _deliver_after(self, receipt: Receipt, group: Begun) -> None:
+        timer = self._loop.call_later(receipt.patience, _deliver, group)
+
+        def settled() -> None:
+            timer.cancel()
+            _deliver(group)
+
+        receipt.when_settled(partial(self._call_from_thread, settled))
+
+    def _call_from_thread(self, callback: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # the loop has ended
+            self._loop.call_soon_threadsafe(callback)
+
+    def _begin(self, line: deque[Caller], seconds: float) -> Begun:
         """As many as can be finished in about that time."""
         service = self._front.service
         begun = []
@@ -89,6 +113,14 @@ class Desk:
                 ends -= needed
             begun.append((caller, exchange))
         return begun
+
+
+def _deliver(group: Begun) -> None:
+    """Only once, whichever calls it first: the log's writer, or the timer."""
+    replies = [(caller, exchange.finish()) for caller, exchange in group]
+    group.clear()
+    for caller, reply in replies:
+        caller.take(reply)
 
 
 class _Lane:

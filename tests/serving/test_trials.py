@@ -1,0 +1,188 @@
+"""Exploration, and who answers while a candidate is on trial."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from poise import create_app
+from poise.policy.exploration import explore
+from poise.service.policies import registry
+from poise.service.policies.registry import Registry
+from policies import put, untrained
+from servers import STATE, Server, eventually, poise
+
+EPISODES = [f"order-{n}" for n in range(2000)]
+
+
+@pytest.fixture
+def live(tmp_path):
+    (tmp_path / "live").mkdir()
+    return tmp_path / "live"
+
+
+def sides(post, **more):
+    batch = {"states": [STATE] * len(EPISODES), "episodes": EPISODES}
+    return post(batch | {key: [value] * len(EPISODES) for key, value in more.items()})
+
+
+@pytest.mark.parametrize(
+    ("actions", "mask", "rule"),
+    [
+        (4, [1, 0, 1, 1], None),
+        (3, None, 2),
+        (spaces.MultiDiscrete([2, 3]), [1, 1, 0, 1, 1], None),
+        (spaces.Box(0, 1, (2,)), None, [0.5, 0.3]),  # the second lies between levels
+    ],
+)
+def test_each_probability_is_how_often_that_action_is_taken(tmp_path, actions, mask, rule):
+    policy = untrained(tmp_path / "p.onnx", actions=actions, levels=3)
+    count = 20_000
+    states = policy.space.encode_batch([STATE] * count)
+    masks = mask and policy.masks.read_batch([mask] * count)
+    made = policy.impose(states, masks, [rule] * count) if rule else policy.decide(states, masks)
+    explored, probabilities = explore(policy.actions, made, 0.4)
+    taken = list(map(json.dumps, policy.form.to_json(explored.actions)))
+    stated = Counter(zip(taken, np.round(probabilities, 9), strict=True))
+    assert sum(probability for _, probability in stated) == pytest.approx(1)
+    for (_, probability), times in stated.items():
+        assert times / count == pytest.approx(probability, abs=0.02)
+    assert masks is None or policy.actions.allows(masks, explored.choices).all()
+
+
+def test_a_trial_from_its_start_to_its_promotion(live, tmp_path):
+    old = untrained(live / "p.onnx")
+    new = untrained(tmp_path / "new.onnx", seed=1)
+    with Server(live / "p.onnx", decision_log=tmp_path / "log") as server:
+        assert server.get("/policy").json["trial"] is None
+        put(live / "p.candidate.onnx", new.file.content)
+        trial = eventually(lambda: server.get("/policy").json["trial"])
+        assert trial == {"candidate": new.version, "incumbent": old.version, "share": 0.1}
+        reply = sides(lambda body: server.post(body).json)
+        versions = dict(zip(EPISODES, reply["versions"], strict=True))
+        count = reply["versions"].count(new.version)
+        assert 150 < count < 250
+        assert server.metric("poise_trial_decisions_total", side="candidate") == count
+        assert server.metric("poise_policy_workers", version=new.version) == 1
+        q_values = {
+            each.version: each.decide(np.float32([STATE])).q_values[0] for each in (old, new)
+        }
+        assert np.allclose(reply["q_values"], [q_values[each] for each in reply["versions"]])
+
+        replica = create_app(live).test_client()
+        assert (
+            sides(lambda body: replica.post("/act", json=body).json)["versions"]
+            == reply["versions"]
+        )
+        for episode in EPISODES[:40]:
+            assert (
+                server.post({"state": STATE, "episode": episode}).json["version"]
+                == versions[episode]
+            )
+        tried = next(episode for episode in EPISODES if versions[episode] == new.version)
+        made_up = server.post({"state": STATE, "episode": tried}, poise_made_up="true")
+        assert made_up.json["version"] == old.version
+        assert server.post(STATE, "/policies/p.candidate/act").json["version"] == new.version
+        assert [each["name"] for each in server.get("/policies").json["policies"]] == ["p"]
+
+        (live / "p.candidate.onnx").replace(live / "p.onnx")
+        eventually(lambda: server.version() == new.version)
+        assert server.get("/policy").json["trial"] is None
+    logged = map(json.loads, (tmp_path / "log/decisions.jsonl").read_text().splitlines())
+    by_id = {line["decision"]: line for line in logged}
+    for episode, decision in zip(EPISODES, reply["decisions"], strict=True):
+        line = by_id[decision]
+        assert (line["episode"], line["version"], line["trial"]) == (
+            episode,
+            versions[episode],
+            trial,
+        )
+        assert (line["side"] == "candidate") == (line["version"] == new.version)
+
+
+def test_a_lone_candidate_is_tried_against_the_callers_rule(live):
+    new = untrained(live / "p.candidate.onnx", actions=3, start=1)
+    app = create_app(live / "p.onnx", candidate_share=0.5).test_client()
+    reply = sides(lambda body: app.post("/act", json=body).json, default_actions=3)
+    answers = Counter(zip(reply["versions"], reply["actions"], strict=True))
+    assert answers.keys() == {(None, 3), (new.version, new.act(STATE))}
+    assert 900 < answers[None, 3] < 1100
+    for episode in EPISODES[:10]:  # on either side
+        for more, words in [
+            ({}, 'send what the rule would do as "default_action"'),
+            ({"default_action": 0}, "default_action must be"),
+            ({"default_action": 3, "action_mask": [1, 1, 0]}, "forbidden by its own mask"),
+        ]:
+            refusal = app.post("/act", json={"state": STATE, "episode": episode} | more).json
+            assert refusal["code"] == "bad_action" and words in refusal["error"]
+    assert app.post("/v2/models/p/infer", json={}).status_code == 404
+
+
+def test_a_candidate_that_fails_on_a_state_leaves_it_to_the_incumbent(live):
+    box = spaces.Box(0, 1, (1,))
+    old = untrained(live / "p.onnx", actions=box, levels=3)
+    new = untrained(live / "p.candidate.onnx", actions=box, levels=5)
+    app = create_app(live, candidate_share=1).test_client()
+    assert app.post("/act", json=STATE).json["version"] == new.version
+    masked = app.post("/act", json={"state": STATE, "action_mask": [0, 1, 0]}).json
+    assert (masked["version"], masked["action"]) == (old.version, [0.5])
+
+
+def test_a_candidate_that_overflows_harms_no_request(live, monkeypatch):
+    old = untrained(live / "p.onnx")
+    new = untrained(live / "p.candidate.onnx", seed=1)
+    app = create_app(live, candidate_share=0.5).test_client()
+    run = type(new).run
+    monkeypatch.setattr(
+        type(new), "run", lambda p, x: run(p, x) * (np.inf if p.version == new.version else 1)
+    )
+    assert set(sides(lambda body: app.post("/act", json=body).json)["versions"]) == {old.version}
+
+
+def standing(following):
+    lineup = following.lineup({})
+    return tuple(each and each.policy.version for each in (lineup.incumbent, lineup.candidate))
+
+
+@pytest.mark.parametrize("layout", ["file", "folder", "nested"])
+def test_the_files_alone_say_who_answers(live, tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(registry, "SETTLING_SECONDS", 0)
+    a, b = (untrained(tmp_path / f"{seed}.onnx", seed=seed) for seed in range(2))
+    unlike = untrained(tmp_path / "unlike.onnx", actions=3)
+    folder = live / "p" if layout == "nested" else live
+    folder.mkdir(exist_ok=True)
+    policy, candidate, withdrawn = (
+        folder / f"policy{role}.onnx" for role in ("", ".candidate", ".withdrawn")
+    )
+    path = policy if layout == "file" else live
+    put(candidate, a.file.content)
+    following = Registry(path, None)
+    for change, expected in [
+        (lambda: None, (None, a.version)),
+        (lambda: candidate.replace(withdrawn), (None, None)),
+        (lambda: withdrawn.replace(candidate), (None, a.version)),
+        (lambda: candidate.replace(policy), (a.version, None)),
+        (lambda: put(candidate, b.file.content[:-9]), (a.version, None)),
+        (lambda: put(candidate, unlike.file.content), (a.version, None)),
+        (lambda: put(candidate, a.file.content), (a.version, None)),
+        (lambda: put(candidate, b.file.content), (a.version, b.version)),
+        (candidate.unlink, (a.version, None)),
+        (lambda: policy.replace(withdrawn), (None, None)),
+    ]:
+        change()
+        following.refresh()
+        assert standing(following) == expected
+        following.refresh()
+        assert standing(following) == standing(Registry(path, None)) == expected
+    withdrawn.unlink()
+    following.refresh()
+    following.refresh()
+    assert standing(following) == (None, None)
+
+
+@pytest.mark.parametrize("share", ["10", "10%", "nan", "-0.1"])
+def test_a_share_is_from_0_to_1(share):
+    ended = poise("serve", f"--explore={share}")
+    assert ended.returncode == 2 and "such as 0.1 for a tenth" in ended.stderr
