@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from poise_training.api import train
+    from poise_training.improving.step import improve
+    from poise_training.outcomes.report import report
     from poise_training.run.history import Progress
     from poise_training.run.result import Interrupted, Result
     from poise_training.table.run import TableResult
 
-__all__ = ["Interrupted", "Progress", "Result", "TableResult", "train"]
+__all__ = ["Interrupted", "Progress", "Result", "TableResult", "improve", "report", "train"]
 
 _HOMES = {
     "Interrupted": "poise_training.run.result",
     "Progress": "poise_training.run.history",
     "Result": "poise_training.run.result",
     "TableResult": "poise_training.table.run",
+    "improve": "poise_training.improving.step",
+    "report": "poise_training.outcomes.report",
     "train": "poise_training.api",
 }
 

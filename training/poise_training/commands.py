@@ -22,6 +22,7 @@ _preset_option = click.option("--preset", help="Settings to start from, or none.
 _set_option = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any setting. Repeatable."
 )
+_name_option = click.option("--name", help="The policy's name in the log, if that has several.")
 _steps_option = click.option("--steps", metavar="N", help="The budget, in environment steps.")
 
 
@@ -119,6 +120,58 @@ def tune(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
         from poise_training.tuning import search
     found = search.tune(**_arguments(assignments, given))
     report(as_json, asdict(found), found.summary())
+
+
+@click.command("report")
+@click.argument("log", type=PATH)
+@_name_option
+@click.option("--plot", type=PATH, metavar="FILE.png", help="Default: report.png, in LOG's folder.")
+@json_option
+def report_on_log(log: Path, name: str | None, plot: Path | None, as_json: bool) -> None:
+    """Show each version's live returns, and the verdict on the latest trial.
+
+    LOG is the folder given to `serve --decision-log`.
+    The exit status is 3 if the candidate is clearly worse.
+    """
+    if plot and plot.suffix.lower() != ".png":
+        raise UsageError(f"--plot writes a PNG, so name it {plot.stem}.png")
+    with needing_extra("train", "a report"):
+        from poise.review.comparison import Verdict
+        from poise_training.outcomes import plot as plotting
+        from poise_training.outcomes.report import report as read
+
+        found = read(log, name)
+        plot = plot or (log if log.is_dir() else log.parent) / "report.png"
+        try:
+            plotting.plot(found, plot)
+        except OSError as error:  # the log may be mounted read-only
+            click.echo(f"No plot, as {plot} cannot be written: {error.strerror}", err=True)
+            plot = None
+    summary = found.summary() + (f"\nPlot: {plot}" if plot else "")
+    report(as_json, found.figures() | {"plot": plot}, summary)
+    sys.exit(MISSED if found.verdict == Verdict.WORSE else 0)
+
+
+@click.command()
+@click.argument("policy", type=PATH)
+@click.argument("log", type=PATH)
+@data_options
+@_name_option
+@_config_option
+@_set_option
+@json_option
+def improve(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Take one step: retrain and start a trial, wait, promote or withdraw.
+
+    POLICY is the served file, which need not exist yet, and LOG the service's --decision-log.
+    --data adds tables from before the log. It is safe to run at any time, and to kill.
+    """
+    given["data"] = list(given["data"]) or None
+    with needing_extra("train", "improving"):
+        from poise_training.improving import step
+
+        taken = step.improve(**_arguments(assignments, given))
+    report(as_json, taken.figures(), taken.summary())
 
 
 def _arguments(assignments: tuple[str, ...], given: dict[str, Any]) -> dict[str, Any]:

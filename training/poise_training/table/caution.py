@@ -29,6 +29,7 @@ def with_lookups(table: Table) -> Table:
     rows = table.states.reshape(len(table), -1)[:: 1 + len(table) // _SAMPLE]
     for leaf in space.leaves:
         is_number = leaf.description["type"] == "Box" and leaf.size == 1 and not leaf.may_be_missing
+        leaf.description.pop("lookup", None)  # an earlier table's
         if is_number and (span := _span_of_codes(rows[:, space.columns(leaf).start], table)):
             leaf.description["lookup"] = span
     problem = replace(table.problem, states=build_space(space.description))

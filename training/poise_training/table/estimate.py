@@ -107,11 +107,15 @@ class Estimator:
         self._starts = self._lengths.cumsum() - self._lengths
         self.can_score = len(self._lengths) >= (2 if self._must_answer else _FEWEST_EPISODES)
         self.probabilities: Array = np.zeros(0)  # of the held-out decisions
-        if table.probabilities is not None:
-            self.probabilities = table.probabilities[self._rows]
-        elif self.can_score:
-            estimated = models.behaviour(table.problem, self._replay, settings, self._rows)
-            self.probabilities = np.maximum(estimated, _LEAST_ESTIMATED_PROBABILITY)
+        if table.probabilities is not None or self.can_score:
+            self.probabilities = self.probabilities_of(self._rows)
+
+    def probabilities_of(self, rows: Array) -> Array:
+        """As logged, or else by a model of whoever wrote the table."""
+        if self.table.probabilities is not None:
+            return np.asarray(self.table.probabilities[rows])
+        estimated = models.behaviour(self.table.problem, self._replay, self.settings, rows)
+        return np.maximum(estimated, _LEAST_ESTIMATED_PROBABILITY)
 
     def returns(self, values: Values) -> Array:
         """For each episode, with the policy as its own critic. Enough to compare its versions."""

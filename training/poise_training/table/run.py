@@ -71,14 +71,28 @@ def settings_for(
     return settings.fitted(envs=1, warmup=0, checkpoint_every=settings.steps + 1)
 
 
+def prepared(table: Table, settings: Fitted) -> Table:
+    table = replace(table, problem=replace(table.problem, history=settings.history))
+    table.problem.check(settings)
+    return table
+
+
+def trained(estimator: Estimator, settings: Fitted, caution: float) -> Trainer:
+    """To the end of its budget, with no evaluations."""
+    trainer = _trainer(estimator, settings.but(eval_every=10**12), caution)
+    for _ in trainer.rounds():
+        pass
+    trainer.check_finite()
+    return trainer
+
+
 @contextmanager
 def table_run(
     table: Table, settings: Fitted, place: Path, earlier: Checkpoint | None, started: float
 ) -> Iterator[Run]:
     if earlier is None:
         table = caution.with_lookups(table)
-    table = replace(table, problem=replace(table.problem, history=settings.history))
-    table.problem.check(settings)
+    table = prepared(table, settings)
     with process.torch_threads(table.problem, settings):
         estimator = Estimator(Split.of(table), settings)
         needed = caution.caution_for(table, estimator.probabilities)
@@ -134,11 +148,8 @@ class TableRun(Run):
         return self._estimator.estimate(self._estimator.rule_of(values))
 
     def _imitation(self) -> Candidate:
-        settings = self.settings.but(eval_every=10**12, steps=max(1, self.settings.steps // 3))
-        trainer = _trainer(self._estimator, settings, caution.IMITATION)
-        for _ in trainer.rounds():
-            pass
-        return trainer.latest()
+        settings = self.settings.but(steps=max(1, self.settings.steps // 3))
+        return trained(self._estimator, settings, caution.IMITATION).latest()
 
 
 def _trainer(estimator: Estimator, settings: Fitted, caution: float) -> Trainer:

@@ -19,25 +19,27 @@ class Reading:
     data: Any  # a path or a DataFrame, or a list of them
     columns: Mapping[str, str]
     ignore: Sequence[str]
+    quiet: bool = False  # the user has been told of its columns
 
     @property
     def name(self) -> str:
-        first = self._listed()[0]
+        first = self.listed()[0]
         return Path(first).resolve().stem if isinstance(first, str | PathLike) else "table"
 
-    def table(self, policy: Metadata | None) -> Table:
+    def table(self, policy: Metadata | None, learns_texts: bool = False) -> Table:
         """In the spaces of a policy, if one is given. It says what it did with each column."""
         with needing_extra("train", "reading a table"):
             from poise_training.table.reading import read
         known = Problem.of(policy) if policy else None
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
         features = policy.features if policy else None
-        table, notes = read(self._listed(), dict(self.columns), ignore, known, features)
-        print(*notes, sep="\n", file=sys.stderr)
+        table, notes = read(self.listed(), self.columns, ignore, known, features, learns_texts)
+        if not self.quiet:
+            print(*notes, sep="\n", file=sys.stderr)
         if table.is_one_step:
             table = replace(table, keys=content_keys(table))
         history = policy.history if policy else 0
         return replace(table, problem=replace(table.problem, history=history))
 
-    def _listed(self) -> list[Any]:
+    def listed(self) -> list[Any]:
         return list(self.data) if isinstance(self.data, list | tuple) else [self.data]

@@ -24,14 +24,18 @@ def read(
     ignore: Collection[str] = (),
     known: Problem | None = None,
     features: list[str] | None = None,
+    learns_texts: bool = False,
 ) -> tuple[Table, list[str]]:
     """The table, and lines that say how it was read.
 
     `columns` maps a role to a column's name. With `known`, the rows are read into its spaces,
-    whose numbers may be in columns named as `features`.
+    whose numbers may be in columns named as `features`. With `learns_texts`, those spaces gain the
+    texts that are new to them.
     """
-    with loaded(data, Roles(columns, ignore)) as rows:
-        notes = logs.join_outcomes(rows) + sampling.sample(rows)
+    with logs.joined(data) as (sources, notes), loaded(sources, Roles(columns, ignore)) as rows:
+        notes += logs.join_outcomes(rows) + sampling.sample(rows)
+        if known and learns_texts:
+            known = replace(known, states=states.with_new_texts(rows, known.states, features))
         table, lines, ties = _assemble(rows, known, features)
         given = [role for role in ROLES if Column.of(rows, role)]
         roles = [f"{printable(rows.labels[role])}: {ROLES[role]}" for role in given]

@@ -13,9 +13,9 @@ from poise_training.table.reading.column import Column, misspelt
 from poise_training.table.reading.source import TableError, counted
 
 MOST_CATEGORIES = 1000
+FEWEST_ROWS = 5
 
-_SURE_CATEGORIES = 100  # beyond the commonest, a text needs `_FEWEST_ROWS`
-_FEWEST_ROWS = 5
+_SURE_CATEGORIES = 100  # beyond the commonest, a text needs `FEWEST_ROWS`
 _FEW = 20  # so few values may well all differ, or be labels that look like numbers
 _LONGEST_CATEGORY = 80
 _INDEX = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -104,7 +104,7 @@ def _is_blurred(values: Array) -> bool:
 
 def _is_named_id(column: Column, distinct: int, rows: int) -> bool:
     """A shop's or a state's id recurs, and is worth learning from. A customer's does not."""
-    seldom_recurs = distinct > MOST_CATEGORIES or distinct > max(_FEW, rows / _FEWEST_ROWS)
+    seldom_recurs = distinct > MOST_CATEGORIES or distinct > max(_FEW, rows / FEWEST_ROWS)
     return seldom_recurs and bool(_ID.fullmatch(column.label))
 
 
@@ -135,7 +135,7 @@ def _text(column: Column) -> Kind:
         return unused("an id or free text, as its values seldom recur")
     if distinct > _FEW and np.mean([len(text) for text in counts]) > _LONGEST_CATEGORY:
         return unused("free text")
-    kept = [t for i, t in enumerate(counts) if i < _SURE_CATEGORIES or counts[t] >= _FEWEST_ROWS]
+    kept = [t for i, t in enumerate(counts) if i < _SURE_CATEGORIES or counts[t] >= FEWEST_ROWS]
     examples = ", ".join(map(shown, kept[:3])) + (", ..." if kept[3:] else "")
     words = f"text, with {counted(len(kept), 'value')} ({examples})"
     if rare := distinct - len(kept):

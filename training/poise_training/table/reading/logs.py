@@ -1,9 +1,13 @@
-"""Give the decisions in Poise's own logs their outcomes.
+"""Give the decisions in Poise's own logs their outcomes: from `/reward`, or from another table."""
 
-An outcome is any row with a request's id and no action, so a log may hold them itself.
-"""
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
 
 from poise.policy.spaces import shown
+from poise_training.outcomes import log
+from poise_training.table.reading import opening
 from poise_training.table.reading.column import Column
 from poise_training.table.reading.rows import Rows
 from poise_training.table.reading.source import TableError, counted
@@ -11,7 +15,38 @@ from poise_training.table.reading.source import TableError, counted
 _OUTCOME_ROLES = ("reward", "episode", "done", "probability")
 
 
+@contextmanager
+def joined(data: Sequence[Any]) -> Iterator[tuple[list[Any], list[str]]]:
+    """The sources, with a table of episodes in place of each log that holds outcomes; and notes."""
+    items = opening.expand(data)
+    notes: list[str] = []
+    with ExitStack() as stack:
+        for folder, files in _logs_among(items).items():
+            lines = stack.enter_context(log.opened(folder if len(files) > 1 else files[0]))
+            if lines.has_outcomes:
+                _check_one_policy(str(folder), lines.policies)
+                lines.join(lines.only_policy(None))
+                notes += [f"left out: {words}" for words in lines.counts().left_out()]
+                if (table := lines.table()) is None:
+                    raise TableError(f"{folder} has no episode to learn from; {'; '.join(notes)}")
+                items = [item for item in items if _as_path(item) not in files] + [table]
+        yield items, notes
+
+
+def _logs_among(items: list[Any]) -> dict[Path, list[Path]]:
+    logs: dict[Path, list[Path]] = {}
+    for path in filter(None, map(_as_path, items)):
+        if path.name == log.CURRENT_FILE or path.match(log.FULL_FILES):
+            logs.setdefault(path.parent, []).append(path)
+    return logs
+
+
+def _as_path(item: Any) -> Path | None:
+    return Path(item) if isinstance(item, str | Path) else None
+
+
 def join_outcomes(rows: Rows) -> list[str]:
+    """An outcome is then any row with a request's id and no action."""
     if "request_id" not in rows.sql:
         return []
     if not any(source.is_log for source in rows.sources):
@@ -19,13 +54,14 @@ def join_outcomes(rows: Rows) -> list[str]:
             f"{rows.name} has a request_id and a reward, but no action; give the decision log "
             "too, or name the action's column with --column action=NAME"
         )
-    _check_one_policy(rows)
+    if policy := Column.of(rows, "policy"):
+        _check_one_policy(rows.name, list(policy.commonest(3)))
     request = Column(rows, "request_id")
     is_outcome = f"({request.sql} IS NOT NULL AND {rows.sql['action']} IS NULL)"
     reward = Column.of(rows, "reward")
     if reward is None:
         raise TableError(
-            f"{rows.name} is a decision log with no rewards; add a reward field to its lines, or "
+            f"{rows.name} is a decision log with no rewards; send them to /reward, or "
             "give another --data file with the columns request_id and reward"
         )
     reward.numbers()  # so that a bad one is named where it was written
@@ -55,11 +91,10 @@ def join_outcomes(rows: Rows) -> list[str]:
     return [f"left out: {counted(n, noun)} {why}" for noun, (n, why) in notes.items() if n]
 
 
-def _check_one_policy(rows: Rows) -> None:
-    policy = Column.of(rows, "policy")
-    if policy and len(names := policy.commonest(3)) > 1:
+def _check_one_policy(source: str, names: list[str]) -> None:
+    if len(names) > 1:
         raise TableError(
-            f"{rows.name} has decisions of several policies ({', '.join(map(shown, names))}); "
+            f"{source} has decisions of several policies ({', '.join(map(shown, names))}); "
             "give the lines of one"
         )
 

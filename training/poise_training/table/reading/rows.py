@@ -3,42 +3,31 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 
 from poise.policy.spaces import Array
+from poise_training.database import scratch_database
 from poise_training.table.reading import opening
 from poise_training.table.reading.roles import Key, Roles
 from poise_training.table.reading.source import Source, TableError, label
 from poise_training.table.reading.text_files import check_rejects
 
 _CHUNK_NUMBERS = 500_000
-_CONFIG: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-    "threads": 2,  # each needs buffers of its own
-    "memory_limit": "256MB",
-}
+_MEGABYTES = 256
 
 
 @contextmanager
 def loaded(data: Sequence[Any], roles: Roles) -> Iterator["Rows"]:
     items = opening.expand(data)
-    with (
-        TemporaryDirectory(prefix="poise-") as scratch,
-        duckdb.connect(Path(scratch) / "scratch.duckdb", config=_CONFIG) as db,
-    ):
-        db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        db.execute("SET force_compression = 'uncompressed'; PRAGMA disable_checkpoint_on_shutdown")
+    with scratch_database(_MEGABYTES) as (db, scratch):
         rows = Rows(db, roles)
         for number, item in enumerate(items, 1):
             frame = "the DataFrame" if len(items) == 1 else f"DataFrame {number}"
             name = str(item) if isinstance(item, Path) else frame
             try:
-                rows.add(opening.open_source(db, item, name, Path(scratch)))
+                rows.add(opening.open_source(db, item, name, scratch))
             except opening.READ_ERRORS as error:
                 raise opening.unreadable(name, error) from None
         if not len(rows):

@@ -1,5 +1,6 @@
 """The state's space, and each row's state in it."""
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from poise.errors import did_you_mean
 from poise.policy.spaces import Array, Category, Group, Json, Leaf, Space, build_space
 from poise_training.table.reading.column import Column
-from poise_training.table.reading.kinds import kind_of, unused
+from poise_training.table.reading.kinds import FEWEST_ROWS, MOST_CATEGORIES, kind_of, unused
 from poise_training.table.reading.roles import likely_role
 from poise_training.table.reading.rows import Rows
 from poise_training.table.reading.source import Name, TableError, counted, label, printable
@@ -73,6 +74,18 @@ def match(rows: Rows, space: Space, features: Sequence[str] | None) -> States:
     left_out = "left out: the policy does not take it"
     lines = [_line(rows, name, words.get(name, left_out)) for name in everything]
     return States(space, feeds, lines)
+
+
+def with_new_texts(rows: Rows, space: Space, features: Sequence[str] | None) -> Space:
+    """The commonest come first, should there be too many to keep."""
+    own = build_space(copy.deepcopy(space.description))
+    for column, _, leaf in match(rows, own, features).feeds:
+        if isinstance(leaf, Category):
+            counts = column.commonest(MOST_CATEGORIES)
+            texts = [text for text, count in counts.items() if count >= FEWEST_ROWS]
+            kept = dict.fromkeys([*texts, *leaf.categories])
+            leaf.description["categories"] = [*kept][:MOST_CATEGORIES]
+    return build_space(own.description)
 
 
 def encode(states: States, order: Array) -> Array:
