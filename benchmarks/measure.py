@@ -46,7 +46,18 @@ class Load(NamedTuple):
     cpu_microseconds: float  # of the server, for each request
 
 
-def load(url, pid, body, connections=32, seconds=2, headers=None):
+_IN_TURN = """
+local all, sent = {}, 0
+function init()
+  for line in io.lines("body") do table.insert(all, wrk.format(nil, nil, nil, line)) end
+end
+function request() sent = sent + 1; return all[sent % #all + 1] end
+"""
+
+
+def load(url, pid, body, connections=32, seconds=2, headers=None, in_turn=False):
+    """With `in_turn`, each line of `body` is one."""
+
     def cpu():
         return sum(sum(process.cpu_times()[:2]) for process in family(pid))
 
@@ -54,7 +65,9 @@ def load(url, pid, body, connections=32, seconds=2, headers=None):
         Path(folder, "body").write_bytes(body)
         Path(folder, "post.lua").write_text(
             'wrk.method = "POST"; wrk.body = io.open("body", "rb"):read("*a")\n'
-            'function done(_, latency) print("median " .. latency:percentile(50)) end'
+            'function done(_, latency) print("median " .. latency:percentile(50)) end\n'
+            + _IN_TURN
+            * in_turn
         )
         fields = [
             f"-H{k}: {v}"

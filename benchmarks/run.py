@@ -4,15 +4,18 @@ import compileall
 import sys
 
 import control
+import loop
 import scaling
 import scores
 import serving
 import tables
 import training
+import trials
 from measure import HERE, row
 
 SPEED = (
     *(serving.vectors, serving.images, serving.decision_log, serving.help_time),
+    loop.live_serving,
     *(training.cartpole, training.cartpole_seeds, training.whole_process),
     *(training.bakery, training.pong, training.replay, scaling.tenfold, scaling.stalled),
 )
@@ -26,6 +29,7 @@ ON_REQUEST = (
     *(control.continuous, control.shop, control.memory, control.pendulum, control.mobile),
     *(control.branches, tables.bakery_logs, tables.cql, tables.sepsis, tables.digits),
     tables.honesty,
+    *(loop.bakery_loop, loop.random_candidate, loop.long_log, trials.equal_trials),
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in SPEED + ON_REQUEST}
 

@@ -47,7 +47,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def command(name, policy, port, folder):
+def command(name, policy, port, folder, workers):
     if name == "MLServer":  # inference in its own process, with no metrics and no compression
         ports = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
         lean = {
@@ -62,7 +62,7 @@ def command(name, policy, port, folder):
     address = ["--host=127.0.0.1", f"--port={port}"]
     uvicorn = ["--loop=uvloop", "--http=httptools", "--no-access-log"]
     return {
-        "Poise": [POISE, "serve", policy, *address, "--workers=1"],
+        "Poise": [POISE, "serve", policy, *address, f"--workers={workers}"],
         "FastAPI": [peer("serving", "uvicorn"), "fastapi_app:app", *address, *uvicorn],
         "MLServer": [peer("mlserver", "mlserver"), "start", folder],
         "LitServe": [peer("serving"), HERE / "peers/litserve_app.py", str(port)],
@@ -88,11 +88,11 @@ def answers(port, path, body):
 
 
 @contextmanager
-def running(name, policy, first_request, *flags):
+def running(name, policy, first_request, *flags, workers=1):
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         port, started = free_port(), time.perf_counter()
         process = subprocess.Popen(
-            [*SERVER_CORE, *command(name, policy, port, folder), *flags],
+            [*SERVER_CORE, *command(name, policy, port, folder, workers), *flags],
             env=os.environ | {"POLICY": str(policy), "BENTOML_HOME": folder},
             **{"cwd": folder, "stdout": log, "stderr": log, "start_new_session": True},
         )

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from poise import Client, Policy
 from poise.policy.policy import BUNDLED
 from policies import put, untrained
-from servers import BIN, ROOT, STATE, Server, eventually, free_port, listens, peak_megabytes
+from servers import BIN, STATE, Server, eventually, free_port, nginx, peak_megabytes
 
 pytestmark = pytest.mark.long
 
@@ -71,28 +71,17 @@ def test_100_swaps_under_load(tmp_path):
 
 
 def test_replicas_restart_in_turn_behind_nginx(tmp_path):
-    ports = {str(8000 + i): free_port() for i in range(3)}
-    site = (ROOT / "deploy/nginx.conf").read_text()
-    for usual, port in ports.items():
-        site = site.replace(f":{usual} ", f":{port} ").replace(f":{usual};", f":{port};")
-    folders = "".join(
-        f"{kind}_temp_path {tmp_path};" for kind in "client_body proxy fastcgi uwsgi scgi".split()
-    )
-    main = f"daemon off; master_process off; pid {tmp_path}/pid; events {{}}"
-    (tmp_path / "nginx.conf").write_text(f"{main} http {{ access_log off; {folders} {site} }}")
-    front, *behind = ports.values()
-    replicas = [Server(port=port) for port in behind]
-    nginx = subprocess.Popen(["nginx", "-e", tmp_path / "log", "-c", tmp_path / "nginx.conf"])
+    ports = [free_port(), free_port()]
+    replicas = [Server(port=port) for port in ports]
     try:
-        eventually(lambda: listens(front))
-        assert Client(f"ws://127.0.0.1:{front}").act(STATE) == Policy.load(BUNDLED).act(STATE)
-        with wrk(f"http://127.0.0.1:{front}", tmp_path):
-            for turn in (0, 1) * 3:
-                eventually(lambda: replicas[turn].metric("poise_actions_total") > 2000)
-                assert replicas[turn].stop() == 0
-                replicas[turn] = Server(port=behind[turn])
+        with nginx(tmp_path, ports) as url:
+            assert Client(url.replace("http", "ws")).act(STATE) == Policy.load(BUNDLED).act(STATE)
+            with wrk(url, tmp_path):
+                for turn in (0, 1) * 3:
+                    eventually(lambda: replicas[turn].metric("poise_actions_total") > 2000)
+                    assert replicas[turn].stop() == 0
+                    replicas[turn] = Server(port=ports[turn])
     finally:
-        nginx.terminate()
         for replica in replicas:
             replica.stop()
 

@@ -17,13 +17,15 @@ CHECKS = {
 @pytest.mark.parametrize("name", CHECKS)
 def test_it_fits_its_schema_and_names_its_policy(name):
     (program, *flags), path = CHECKS[name], ROOT / "deploy" / name
-    subprocess.run([BIN / program, *flags, path], check=True)
-    assert "POISE_POLICY" in path.read_text()
+    paths = [path, path.with_name(f"loop.{name}")]
+    subprocess.run([BIN / program, *flags, *paths], check=True)
+    assert all("POISE_POLICY" in each.read_text() for each in paths)
 
 
-@pytest.mark.parametrize("name", ["kubernetes.yaml", "kserve.yaml"])
+@pytest.mark.parametrize("name", ["kubernetes.yaml", "loop.kubernetes.yaml", "kserve.yaml"])
 def test_a_pod_serves_on_while_proxies_learn_that_it_is_leaving(name):
-    spec = next(yaml.safe_load_all((ROOT / "deploy" / name).read_text()))["spec"]
+    objects = yaml.safe_load_all((ROOT / "deploy" / name).read_text())
+    spec = next(o for o in objects if o["kind"] in ("Deployment", "InferenceService"))["spec"]
     pod = spec.get("predictor") or spec["template"]["spec"]
     program, seconds = pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]
     assert program == "sleep" and int(seconds) >= 5

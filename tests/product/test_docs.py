@@ -35,7 +35,7 @@ def follow(folder, *pages):
         ):
             (folder / PROGRAMS[language][1]).write_text(code)
             script.append(" ".join(PROGRAMS[language]))
-    env = environment(PORT=port, POISE_URL=f"127.0.0.1:{port}", PYTHONPATH="", no_proxy="*")
+    env = environment(PORT=port, POISE_URL=f"http://127.0.0.1:{port}", PYTHONPATH="", no_proxy="*")
     with (folder / "out").open("w") as out:
         shell = subprocess.Popen(
             ["bash", "-c", "\n".join(script)],
@@ -45,7 +45,7 @@ def follow(folder, *pages):
             start_new_session=True,
         )
     try:
-        assert shell.wait(170) == 0
+        assert shell.wait(400) == 0
     finally:
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGTERM)
@@ -72,6 +72,17 @@ def test_your_table(tmp_path):
     printed = follow(tmp_path, "your-table.md")
     assert printed.count("The policy is clearly better") == 2
     assert '{"action":"discount",' in printed
+
+
+@pytest.mark.guide
+def test_the_loop(tmp_path):
+    for example in ("bakery.py", "chain.py"):
+        shutil.copy(ROOT / "examples" / example, tmp_path)
+    printed = follow(tmp_path, "the-loop.md")
+    assert '{"stored":1}' in printed and "since the returns jumped" in printed
+    assert (tmp_path / "decisions/report.png").exists()
+    first, _ = re.findall(r"^Promoted\. (\w+)", (tmp_path / "steps.txt").read_text(), re.M)[-2:]
+    assert Policy.load(tmp_path / "live/bakery.onnx").version == first  # it was rolled back
 
 
 def test_actions_states_and_memory(tmp_path):

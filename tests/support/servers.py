@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -149,6 +149,26 @@ class Server(Http):
     def __exit__(self, *_):
         self.stop()
         assert "Traceback" not in self.log, self.log
+
+
+@contextmanager
+def nginx(folder, replicas):
+    """deploy/nginx.conf, before the replicas on these ports. Gives its URL."""
+    port = free_port()
+    site = (ROOT / "deploy/nginx.conf").read_text()
+    for usual, own in enumerate([port, *replicas], 8000):
+        site = site.replace(f":{usual} ", f":{own} ").replace(f":{usual};", f":{own};")
+    kinds = "client_body proxy fastcgi uwsgi scgi".split()
+    folders = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
+    main = f"daemon off; master_process off; pid {folder}/pid; events {{}}"
+    (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {folders} {site} }}")
+    command = ["nginx", "-e", folder / "nginx.log", "-c", folder / "nginx.conf"]
+    with subprocess.Popen(command) as process:
+        try:
+            eventually(lambda: listens(port))
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
 
 
 def read_answer(connection):
