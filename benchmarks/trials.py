@@ -33,7 +33,7 @@ def _sooner(rng, count, is_candidate):
 WORLDS = {each.__name__[1:]: each for each in (_normal, _skewed, _rare, _late, _sooner)}
 
 
-def simulated_looks(world, seed, episodes=5000, every=20, share=0.1, by_end=False):
+def simulated_looks(world, seed, episodes=3000, every=20, share=0.1, by_end=False):
     """With `by_end`, the episodes under way are passed over, as a naive count would."""
     rng = np.random.default_rng(seed)
     are_candidates = rng.random(episodes) < share

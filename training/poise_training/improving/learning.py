@@ -13,13 +13,16 @@ from poise.service.policies.succession import obstacle
 from poise_training.run import process
 from poise_training.run.describe import exportable
 from poise_training.run.export import export
+from poise_training.settings import Settings
 from poise_training.table import caution
 from poise_training.table.estimate import Estimator
 from poise_training.table.run import prepared, settings_for, trained
 from poise_training.table.source import Reading
 from poise_training.table.split import Split
+from poise_training.table.table import Table
 
 _INHERITED = ("feature_names", "action_names")
+_ACTION_GAP = 0.6  # it averages the errors of successive targets
 _ROWS_FOR_CAUTION = 20_000
 
 
@@ -31,8 +34,9 @@ def retrain(
     if about and not (about.action_space and about.actions):
         raise UsageError("only a policy that gives Q-values shows which actions there are to learn")
     table = replace(reading, quiet=about is not None).table(about, learns_texts=True)
-    settings = settings_for(table, _inherited(about) | chosen, None, None)
-    table = prepared(caution.with_lookups(table), settings)
+    suiting = {} if table.is_one_step else {"action_gap": _ACTION_GAP}
+    settings = settings_for(table, suiting | _inherited(about) | chosen, None, None)
+    table = prepared(caution.with_lookups(_centred(table, settings)), settings)
     episodes = len(table.lengths)
     with process.torch_threads(table.problem, settings):
         estimator = Estimator(Split.holding_out(table, np.zeros(episodes, bool)), settings)
@@ -50,6 +54,15 @@ def retrain(
         raise PolicyError(f"the service would refuse the new policy: {problem}")
     staged.replace(path)
     return candidate, episodes
+
+
+def _centred(table: Table, settings: Settings) -> Table:
+    """Where all episodes have one length, that changes no choice, and leaves far less to fit."""
+    lengths = table.lengths[table.finished]
+    is_fixed = len(lengths) > 1 and 1 < lengths.min() == table.lengths.max()
+    if not is_fixed or settings.clip_rewards:
+        return table
+    return replace(table, rewards=table.rewards - table.rewards.mean())
 
 
 def _inherited(about: Metadata | None) -> dict[str, Any]:

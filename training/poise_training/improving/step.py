@@ -26,6 +26,7 @@ Location = str | PathLike[str]
 
 _FEWEST_EPISODES = 50  # to learn from
 _LEAST_GROWTH = 0.25  # since the last trial began, before another
+_PATIENCE = 3  # a trial goes on, if a win is within this many times its episodes so far
 _MOST_DECISIONS = 300_000  # to learn from: the latest
 _MOST_NUMBERS = 20_000_000
 
@@ -156,7 +157,7 @@ class _Loop:
         if self._change > standing.returns.starts[0]:
             return "The returns have jumped since it was trained."
         needed = standing.episodes_needed
-        is_near = look.mean > 0 and needed is not None and needed < look.episodes
+        is_near = look.mean > 0 and needed is not None and needed < _PATIENCE * look.episodes
         if look.episodes >= learnt_from and not is_near:
             return "There is now twice as much to learn from as it had."
         return None
