@@ -100,7 +100,7 @@ def random_candidate():
     for seed in range(1000, 1003):
         with live(seed) as world:
             candidate = world.policy.with_suffix(".candidate.onnx")
-            candidate.unlink()
+            candidate.unlink()  # with no updates, it is a network as it starts out
             untrained = {"steps": 1, "learning_rate": 1e-9, "seed": seed, "ordered_actions": False}
             improve(
                 world.policy, world.folder / "none", data=world.folder / "past.csv", **untrained

@@ -142,3 +142,16 @@ def test_a_candidate_learns_todays_world_and_new_texts_and_can_take_the_policys_
     assert [new.act({"age": None, "sky": sky}) for sky in skies] == [1, 0, 1, 0]
     assert (new.action_names, new.metadata.env["id"]) == (names, "Sky")
     assert improve(tmp_path / "live", log.folder).did == "waited"
+
+
+def test_a_rule_that_never_varied_is_copied_once_and_then_it_asks_for_exploration(tmp_path):
+    log = Writer(tmp_path / "log")
+    for i in range(300):
+        log.play(NOISE[i], state={"x": NOISE[i] + 0.01}, action=int(NOISE[i] > 0), probability=1)
+    policy = tmp_path / "live/p.onnx"
+    assert "only copies them" in improve(policy, log.save(), steps=300).why
+    candidate = policy.with_suffix(".candidate.onnx")
+    assert [Policy.load(candidate).act({"x": x}) for x in (-2, -0.5, 0.5, 2)] == [0, 0, 1, 1]
+    candidate.rename(policy)
+    step = improve(policy, log.folder)
+    assert step.did == "waited" and "--explore" in step.why

@@ -123,16 +123,24 @@ class _Loop:
         if why := self._reason_to_wait(since, has_tables=bool(older)):
             return Step("waited", why)
 
-        from poise_training.improving.learning import retrain  # most steps need no torch
+        from poise_training.improving import learning  # most steps need no torch
 
         sources = [*older, *filter(None, [self._log.table(since)])]
-        candidate, episodes = retrain(
-            replace(tables, data=sources), earlier, chosen, files.candidate
-        )
+        lesson = learning.Lesson(replace(tables, data=sources), earlier, chosen)
+        if lesson.can_only_copy and earlier:
+            why = (
+                f"Only {lesson.departures:,} decisions depart from what was usual, and a candidate "
+                f"needs {learning.FEWEST_DEPARTURES} to learn from. `serve --explore` makes them."
+            )
+            return Step("waited", why)
+        version = lesson.write_candidate(files.candidate).version
         files.withdrawn.unlink(missing_ok=True)
-        why = f"{candidate.version} is on trial. It has learnt from {episodes:,} episodes"
-        why += ", since the returns jumped." if since and since == self._change else "."
-        return Step("started", why, candidate.version)
+        why = f"{version} is on trial. It has learnt from {lesson.episodes:,} episodes"
+        if lesson.can_only_copy:
+            why += ", which vary so little that it only copies them"
+        elif since and since == self._change:
+            why += ", since the returns jumped"
+        return Step("started", f"{why}.", version)
 
     @cached_property
     def _change(self) -> int:

@@ -86,6 +86,11 @@ def trained(estimator: Estimator, settings: Fitted, caution: float) -> Trainer:
     return trainer
 
 
+def imitator(estimator: Estimator, settings: Fitted) -> Trainer:
+    """Trained to do as the table did."""
+    return trained(estimator, settings.but(steps=max(1, settings.steps // 3)), caution.IMITATION)
+
+
 @contextmanager
 def table_run(
     table: Table, settings: Fitted, place: Path, earlier: Checkpoint | None, started: float
@@ -117,7 +122,7 @@ class TableRun(Run):
         self._found = self._estimate(winner)
         self._keeps_to_log = not self._found.is_promising
         if self._keeps_to_log:
-            winner = self._imitation()
+            winner = imitator(self._estimator, self.settings).latest()
             self._found = self._estimate(winner)
         self.keep(winner, data=self._found.figures())
 
@@ -146,10 +151,6 @@ class TableRun(Run):
     def _estimate(self, candidate: Candidate) -> Estimate:
         values = self.trainer.judge.runner(candidate.weights)
         return self._estimator.estimate(self._estimator.rule_of(values))
-
-    def _imitation(self) -> Candidate:
-        settings = self.settings.but(steps=max(1, self.settings.steps // 3))
-        return trained(self._estimator, settings, caution.IMITATION).latest()
 
 
 def _trainer(estimator: Estimator, settings: Fitted, caution: float) -> Trainer:
