@@ -37,7 +37,8 @@ def training(setting, size):
 def serving(states=1, connections=4):
     path, body = request("Poise", cartpole_states(states))
     with running("Poise", BUNDLED, ONE) as server:
-        cpu = load(server.url + path, server.pid, body, connections).cpu_microseconds
+        rounds = [load(server.url + path, server.pid, body, connections) for _ in range(5)]
+        cpu = statistics.median(each.cpu_microseconds for each in rounds)
         return cpu * connections / 1e6, megabytes(server.pid)
 
 

@@ -31,8 +31,8 @@ from measure import (
 )
 from poise.policy.policy import BUNDLED
 
-ROUNDS, INFER = 5, "/v2/models/cartpole/infer"
-PEERS = ("FastAPI", "MLServer", "LitServe", "BentoML")
+ROUNDS, INFER = 3, "/v2/models/cartpole/infer"
+PEERS = ("bare ASGI", "FastAPI", "MLServer", "LitServe", "BentoML")
 RNG = np.random.default_rng(0)
 
 
@@ -60,9 +60,10 @@ def command(name, policy, port, folder, workers):
         Path(folder, "settings.json").write_text(json.dumps(ports | lean))
         Path(folder, "model-settings.json").write_text(json.dumps(model))
     address = ["--host=127.0.0.1", f"--port={port}"]
-    uvicorn = ["--loop=uvloop", "--http=httptools", "--no-access-log"]
+    uvicorn = ["--loop=uvloop", "--http=httptools", "--no-access-log", "--lifespan=off"]
     return {
         "Poise": [POISE, "serve", policy, *address, f"--workers={workers}"],
+        "bare ASGI": [peer("serving", "uvicorn"), "bare_app:app", *address, *uvicorn],
         "FastAPI": [peer("serving", "uvicorn"), "fastapi_app:app", *address, *uvicorn],
         "MLServer": [peer("mlserver", "mlserver"), "start", folder],
         "LitServe": [peer("serving"), HERE / "peers/litserve_app.py", str(port)],
@@ -148,15 +149,16 @@ def _vector_figures(name, server, one, batch):
         path, body = request(name, states, v2)
         return load(server.url + path, server.pid, body, **how)
 
-    yield "One state, requests/s", (busy := loaded(one)).per_second
-    yield "One state, CPU µs", busy.cpu_microseconds
+    if name != "MLServer":  # it has only V2, which is a row of its own
+        yield "One state, requests/s", (busy := loaded(one)).per_second
+        yield "One state, CPU µs", busy.cpu_microseconds
+        yield "One connection, median µs", loaded(one, connections=1).median_microseconds
+        yield "1,000 states, requests/s", loaded(batch, connections=4).per_second
+    if name in ("Poise", "MLServer"):
+        yield "V2, one state, requests/s", loaded(one, v2=True).per_second
+        yield "V2, 1,000 states, requests/s", loaded(batch, v2=True, connections=4).per_second
     yield "Memory, MB", megabytes(server.pid)
     yield "Start to first answer, s", server.startup_seconds
-    yield "One connection, median µs", loaded(one, connections=1).median_microseconds
-    yield "1,000 states, requests/s", (busy := loaded(batch, connections=4)).per_second
-    yield "1,000 states, CPU µs", busy.cpu_microseconds
-    if name in ("Poise", "MLServer"):
-        yield "V2 infer, requests/s", loaded(one, v2=True).per_second
     episode = HERE / "episode.py"
     if name == "FastAPI":
         yield (
@@ -172,7 +174,8 @@ def _vector_figures(name, server, one, batch):
 
 
 def images():
-    image, found = RNG.integers(0, 256, (1, 4, 84, 84), np.uint8), defaultdict(list)
+    image = RNG.integers(0, 256, (1, 4, 84, 84), np.uint8)
+    found, as_bytes = defaultdict(lambda: defaultdict(list)), []
     tensor = {"name": "state", "datatype": "UINT8", "shape": image.shape}
     head = json.dumps(
         {"inputs": [tensor | {"parameters": {"binary_data_size": image.size}}]}
@@ -189,19 +192,23 @@ def images():
             output(POISE, "train", "ALE/Pong-v5", *brief, "--out", folder, "--json")["policy"]
         )
         for _ in range(ROUNDS):
-            for name in ("Poise", *PEERS):
-                path, body = request(name, image)
-                with running(name, policy, (path, body)) as server:
-                    found[name].append(load(server.url + path, server.pid, body, 4))
+            for name in ("Poise", "bare ASGI", "FastAPI", "MLServer"):
+                with running(name, policy, request(name, image)) as server:
+                    infer = server.url + (
+                        INFER if name == "MLServer" else "/v2/models/policy/infer"
+                    )
+                    if name != "MLServer":
+                        asking = server.url + "/act", server.pid, request(name, image)[1]
+                        found["An image as JSON"][name].append(load(*asking, 4).per_second)
+                    if name in ("Poise", "MLServer"):
+                        asking = infer, server.pid, request(name, image, v2=True)[1]
+                        found["V2, an image as JSON"][name].append(load(*asking, 4).per_second)
                     if name == "Poise":
-                        url, raw = f"{server.url}/v2/models/policy/infer", head + image.tobytes()
-                        found["bytes"].append(load(url, server.pid, raw, 4, headers=binary))
-    rates, cpu = (
-        {name: [one[i] for one in loads] for name, loads in found.items()} for i in (0, 2)
-    )
-    compare("An image as JSON, requests/s", rates["Poise"], {n: rates[n] for n in PEERS}, True)
-    compare("An image as JSON, CPU µs", cpu["Poise"], {name: cpu[name] for name in PEERS})
-    row("An image as V2 bytes, requests/s", spread(rates["bytes"]), "", "", "")
+                        asking = infer, server.pid, head + image.tobytes()
+                        as_bytes.append(load(*asking, 4, headers=binary).per_second)
+    for work, rates in found.items():
+        compare(f"{work}, requests/s", rates.pop("Poise"), rates, True)
+    row("V2, an image as bytes, requests/s", spread(as_bytes), "", "", "")
 
 
 def decision_log():

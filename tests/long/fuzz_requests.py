@@ -32,9 +32,11 @@ for name in ("float64", "matrix", "thousand", "discrete", "multi", "binary", "tu
     untrained(folder / f"{name}.onnx", CUES[name][0], masked=name == "dict")
 foreign(folder / "other.onnx", outputs=["action"])
 kinds.write(folder)
-service = Service(
-    Options(decision_log=folder, decision_log_bytes=10**6), Registry(folder, None), Tally()
-)
+for name in ("nested", "box", "diary"):  # on trial against the caller's rule
+    (folder / f"{name}.onnx").rename(folder / f"{name}.candidate.onnx")
+untrained(folder / "discrete.candidate.onnx", CUES["discrete"][0], seed=1)
+options = Options(decision_log=folder, decision_log_bytes=10**6, explore=0.3, candidate_share=0.5)
+service = Service(options, Registry(folder, None), Tally())
 service.start()
 TARGETS = [
     (route, name) for route in ROUTES if route.method == "POST" for name in service.registry.served
@@ -87,11 +89,14 @@ def bodies_of_a_kind(route, policy, state):
     episode = policy.episode()
     episode.act(state, mask)
     memory = episode.memory
+    action = policy.form.space.example()
     if policy.space.by_name:
         state = dict.fromkeys(policy.metadata.features, 0)
     if route.name == "act":
-        yield json.dumps({"state": state, "action_mask": mask, "memory": memory}).encode()
-        yield json.dumps({"states": [state, state], "memories": [None, memory]}).encode()
+        one = {"state": state, "action_mask": mask, "memory": memory, "episode": 1}
+        two = {"states": [state, state], "memories": [None, memory], "episodes": ["a", None]}
+        yield json.dumps(one | {"default_action": action}).encode()
+        yield json.dumps(two | {"default_actions": [action, action]}).encode()
         return
     text = json.dumps(memory).encode()
     texts = {"datatype": "BYTES", "shape": [1]}
@@ -104,6 +109,9 @@ def bodies_of_a_kind(route, policy, state):
 
 
 def valid_bodies(route, name):
+    if route.name == "reward":
+        yield b'[{"decision": "a", "reward": 1, "id": 7},{"episode":1, "reward": 0, "done": true}]'
+        return
     space = service.registry.served[name].policy.space
     state, row = space.example(), space.encode(space.example())
     if name in kinds.NAMES:

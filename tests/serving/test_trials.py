@@ -7,14 +7,19 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+import kinds
 from poise import create_app
 from poise.policy.exploration import explore
 from poise.service.policies import registry
 from poise.service.policies.registry import Registry
+from poise_training.problem import Problem
+from poise_training.table.reading import read
 from policies import put, untrained
 from servers import STATE, Server, eventually, poise
 
 EPISODES = [f"order-{n}" for n in range(2000)]
+PLURALS = {key: f"{key}s" for key in ("state", "action", "version", "default_action")}
+PLURALS["memory"] = "memories"
 
 
 @pytest.fixture
@@ -139,6 +144,31 @@ def test_a_candidate_that_overflows_harms_no_request(live, monkeypatch):
         type(new), "run", lambda p, x: run(p, x) * (np.inf if p.version == new.version else 1)
     )
     assert set(sides(lambda body: app.post("/act", json=body).json)["versions"]) == {old.version}
+
+
+@pytest.mark.parametrize("name", kinds.NAMES)
+def test_every_kind_of_policy_can_be_tried_against_a_rule_and_learnt_from(tmp_path, name):
+    """A batch's row is answered as it would be alone, and what is logged can be read again."""
+    policy = kinds.write(tmp_path, only=name)[name]
+    (tmp_path / f"{name}.onnx").rename(tmp_path / f"{name}.candidate.onnx")
+    app = create_app(tmp_path, candidate_share=0.5, decision_log=tmp_path / "log").test_client()
+    rule = policy.form.space.example()
+    one = {"state": policy.space.example(), "memory": None, "default_action": rule}
+    alone = [app.post("/act", json=one | {"episode": each}).json for each in range(12)]
+    batch = {PLURALS[key]: [value] * 12 for key, value in one.items()}
+    together = app.post("/act", json=batch | {"episodes": [*range(12)]}).json
+    for key in ("action", "version", "memory"):
+        assert together[PLURALS[key]] == [each[key] for each in alone]
+    assert set(together["versions"]) == {None, policy.version}
+    assert all(each["action"] == rule for each in alone if each["version"] is None)
+
+    outcomes = [{"episode": each, "reward": each, "done": True} for each in range(12)]
+    assert app.post("/reward", json=outcomes).status_code == 200
+    table, _ = read([tmp_path / "log"], known=Problem.of(policy.metadata))
+    assert (len(table), table.rewards.sum()) == (24, 66)
+    assert {tuple(policy.actions.choices_of(each["action"])) for each in alone} == {
+        *map(tuple, table.choices)
+    }
 
 
 def standing(following):

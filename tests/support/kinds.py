@@ -34,7 +34,7 @@ def table(skies=("rain", "sun"), note=True):
     return {"type": "Dict", "order": [*members], "spaces": members}
 
 
-def write(folder):
+def write(folder, only=None):
     sight = describe_states(spaces.Dict(eye=spaces.Box(0, 255, (8, 8, 3), "uint8"), speed=PAIR))
     sight["spaces"]["eye"]["picture"] = True
     seen = {"low": [20, 0], "high": [60, 0], "mean": [40, 0], "deviation": [9, 0]}
@@ -47,7 +47,8 @@ def write(folder):
         "recall": {"states": PAIR, "actions": ACTIONS["nested"], "history": 2},
         "diary": {"states": table(), "actions": 3, "history": 3},
     }
-    return {name: untrained(folder / f"{name}.onnx", **each) for name, each in recipes.items()}
+    names = [only] if only else recipes
+    return {name: untrained(folder / f"{name}.onnx", **recipes[name]) for name in names}
 
 
 class Strict(gym.Env):

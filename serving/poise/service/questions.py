@@ -66,6 +66,8 @@ class Question:
         if self.explores and policy.actions:
             made, probabilities = explore(policy.actions, made, self.explores)
         answer = Answer(self, made, policy.form.to_json(made.actions), probabilities)
+        if policy.action_names:
+            answer.names = policy.names_of(made)
         if self.rest:
             answer.rest = self.rest.answer()
         return answer
@@ -83,6 +85,7 @@ class Answer:
     made: Decisions
     actions: list[Any]  # as JSON
     probabilities: list[float] | None  # None, where all are 1
+    names: list[Any] | None = None  # if the policy has `action_names`
     rest: "Answer | None" = None
     unfamiliar: Sequence[str] = ()
     ids: list[str] | None = None  # while decisions are logged

@@ -127,7 +127,7 @@ def _output(name: str, shape: tuple[int, ...], answer: Answer) -> Any:
     if name == "memory":
         return [orjson.dumps(memory).decode() for memory in answer.next_memories()]
     if name == "action_name":
-        return policy.names_of(made)
+        return answer.names
     if name == "q_values":
         return made.q_values
     if values := policy.form.values:

@@ -8,11 +8,10 @@ from poise.service.questions import Answer
 
 
 def word_one(request: Request, answer: Answer) -> Reply:
-    policy = answer.asked.served.policy
     q_values = answer.made.q_values
     fields = {"action": answer.actions[0]}
-    if policy.action_names:
-        fields["action_name"] = policy.names_of(answer.made)[0]
+    if answer.names:
+        fields["action_name"] = answer.names[0]
     fields["q_values"] = None if q_values is None else q_values[0]
     if answer.asked.memories is not None:
         fields["memory"] = next(answer.next_memories())
@@ -39,10 +38,9 @@ def word_sides(are_rest: list[bool], request: Request, answer: Answer) -> Reply:
 
 
 def _columns(answer: Answer) -> Json:
-    policy = answer.asked.served.policy
     fields: Json = {"actions": answer.actions}
-    if policy.action_names:
-        fields["action_names"] = policy.names_of(answer.made)
+    if answer.names is not None:
+        fields["action_names"] = answer.names
     fields["q_values"] = answer.made.q_values
     if answer.asked.memories is not None:
         fields["memories"] = list(answer.next_memories())

@@ -75,7 +75,6 @@ class DecisionLog:
         asked, made = answer.asked, answer.made
         policy = asked.served.policy
         shared = {"time": _now(), **about, "policy": asked.served.name, "version": answer.version}
-        names = policy.names_of(made) if policy.action_names else None
         episodes = asked.episodes or [None] * len(answer.actions)
         answer.ids = [self._new_id(episode) for episode in episodes]
         for i, action in enumerate(answer.actions):
@@ -93,8 +92,8 @@ class DecisionLog:
             }
             if episodes[i] is not None:
                 entry["episode"] = episodes[i]
-            if names:
-                entry["action_name"] = names[i]
+            if answer.names:
+                entry["action_name"] = answer.names[i]
             if policy.window and asked.memories:
                 memory = asked.memories[i]
                 entry["memory"] = memory and memory[-policy.window.history :]  # what it saw
