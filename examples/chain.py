@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import uuid
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import numpy as np
 
@@ -33,12 +33,12 @@ def write_past(file, episodes, rng):
             table.writerow([episode, *known, trays, profit])
 
 
-def four_weeks(url, costs, rng, count=SHOPS):
+def four_weeks(url, costs, rng, key=None):
     """An episode in each shop. Gives their returns."""
-    shops = [Bakery(costs=costs) for _ in range(count)]
+    shops = [Bakery(costs=costs) for _ in range(SHOPS)]
     episodes = [uuid.UUID(bytes=rng.bytes(16)).hex for _ in shops]
     mornings = [shop.reset(seed=int(rng.integers(2**62))) for shop in shops]
-    returns = np.zeros(count)
+    returns = np.zeros(SHOPS)
     for _ in range(DAYS):
         question = {
             "episodes": episodes,
@@ -46,14 +46,14 @@ def four_weeks(url, costs, rng, count=SHOPS):
             "action_masks": [info["action_mask"].tolist() for _, info in mornings],
             "default_actions": [bake_for_today(s, info["action_mask"]) for s, info in mornings],
         }
-        answer = post(f"{url}/act", question)
+        answer = post(f"{url}/act", question, key)
         outcomes = []
         for i, shop in enumerate(shops):
             state, profit, done, _, info = shop.step(answer["actions"][i])
             outcomes.append({"decision": answer["decisions"][i], "reward": profit, "done": done})
             mornings[i] = state, info
             returns[i] += profit
-        post(f"{url}/reward", outcomes)
+        post(f"{url}/reward", outcomes, key)
     return returns
 
 
@@ -61,8 +61,9 @@ def as_json(state):
     return {name: np.asarray(value).item() for name, value in state.items()}
 
 
-def post(url, body):
-    with urlopen(url, json.dumps(body).encode()) as reply:
+def post(url, body, key):
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    with urlopen(Request(url, json.dumps(body).encode(), headers)) as reply:
         return json.load(reply)
 
 
@@ -78,5 +79,6 @@ if __name__ == "__main__":
     else:
         url = os.environ.get("POISE_URL", "http://127.0.0.1:8000")
         costs = DEAR if given.dearer else CHEAP
-        returns = [four_weeks(url, costs, rng) for _ in range(0, given.episodes, SHOPS)]
+        key = os.environ.get("POISE_API_KEY")
+        returns = [four_weeks(url, costs, rng, key) for _ in range(0, given.episodes, SHOPS)]
         print(f"The chain's mean return: {np.mean(returns):,.0f}")

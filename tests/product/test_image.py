@@ -6,11 +6,13 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 
+import numpy as np
 import pytest
 
+import chain
 from networks import shaped
 from policies import put, untrained
-from servers import ROOT, Http, eventually, free_port, poise
+from servers import ROOT, Http, environment, eventually, free_port, poise
 
 pytestmark = pytest.mark.image
 
@@ -146,3 +148,36 @@ def test_the_second_target_trains(tmp_path):
     user = f"--user={os.getuid()}:{os.getgid()}"
     assert "was met" in docker("run", "--rm", user, "-v", f"{tmp_path}:/job", "poise-test-train")
     assert (tmp_path / "runs/CartPole-v1/policy.onnx").exists()
+
+
+def test_one_compose_file_runs_the_whole_loop(tmp_path):
+    """COMPOSE names another command than `docker compose`."""
+    compose = [*os.environ.get("COMPOSE", "docker compose").split(), "-f", "loop.compose.yaml"]
+    service = Http(free_port())
+    rng = np.random.default_rng(0)
+    with (tmp_path / "past.csv").open("w") as past:
+        chain.write_past(past, 100, rng)
+    variables = environment(
+        LOOP=tmp_path, OWNER=os.getuid(), POISE_API_KEY="k", PORT=service.port, EVERY=1
+    )
+
+    def run(*arguments):
+        subprocess.run([*compose, *arguments], cwd=ROOT / "deploy", env=variables, check=True)
+
+    def is_ready():
+        with suppress(OSError):
+            return service.get("/ready").status == 200
+
+    def is_promoted():
+        chain.four_weeks(service.url, chain.CHEAP, rng, key="k")
+        time.sleep(2)
+        return (tmp_path / "live/policy.onnx").exists()
+
+    try:
+        run("up", "--build", "--detach")
+        eventually(is_ready, 120)
+        assert service.post({"episode": "e", "reward": 1}, "/reward").status == 401
+        eventually(is_promoted, 400)
+    finally:
+        run("down")
+    assert "clearly better" in poise("report", tmp_path / "decisions").stdout
