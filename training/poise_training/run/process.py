@@ -5,15 +5,17 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import onnx
+import onnxruntime
 import torch
 
 from poise.errors import UsageError
 from poise.machine import cpu_count
-from poise.policy import Policy
-from poise.policy.policy import BUNDLED
 from poise_training.agent.network import pictures_in
 from poise_training.problem import Problem
 from poise_training.settings import Settings
+
+_EMPTY_MODEL = '<ir_version: 8, opset_import: ["": 17]> nothing (float x) => (float x) {}'
 
 
 def device_for(problem: Problem, settings: Settings) -> torch.device:
@@ -32,13 +34,22 @@ def torch_threads(problem: Problem, settings: Settings) -> Iterator[None]:
     before = torch.get_num_threads()
     is_large = (problem.window or problem.states).size > 4096
     torch.set_num_threads(settings.threads or (cpu_count() if is_large else 1))
-    Policy.load(BUNDLED)  # a process's first onnxruntime session turns the flushing off
-    torch.set_flush_denormal(True)  # a dead unit's moments decay into numbers that are slow to use
+    _flush_denormals()
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+def _flush_denormals() -> None:
+    """A dead unit's moments decay into numbers that are slow to use.
+
+    A process's first onnxruntime session turns the flushing off, so an empty one goes first.
+    """
+    empty = onnx.parser.parse_model(_EMPTY_MODEL)
+    onnxruntime.InferenceSession(empty.SerializeToString(), providers=["CPUExecutionProvider"])
+    torch.set_flush_denormal(True)
 
 
 @contextmanager
