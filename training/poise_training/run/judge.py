@@ -6,7 +6,8 @@ reported score comes from episodes that decided nothing.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from poise.environments.episodes import Played
@@ -139,7 +140,8 @@ class Judge(Stateful):
         rivals += filter(None, [self.incumbent])
         if not rivals:
             return latest
-        to_beat, *others = self._play_alike([latest, *rivals])
+        runners = [self.runner(candidate.weights) for candidate in (latest, *rivals)]
+        to_beat, *others = play_alike([partial(self.scoring.play_off, each) for each in runners])
         winner, lead = latest, 0.0
         for rival, returns in zip(rivals, others, strict=True):
             gains = returns[: len(to_beat)] - to_beat[: len(returns)]
@@ -148,15 +150,15 @@ class Judge(Stateful):
                 winner, lead = rival, gains.mean()
         return winner
 
-    def _play_alike(self, candidates: list[Candidate]) -> list[Array]:
-        """One that never fails must not be cut sooner than another's episodes end."""
-        runners = [self.runner(candidate.weights) for candidate in candidates]
-        scores = [self.scoring.play_off(values) for values in runners]
-        horizon = max(played.limit for played in scores)
-        for i, played in enumerate(scores):
-            if played.cut_short and played.limit < horizon:
-                scores[i] = self.scoring.play_off(runners[i], horizon)
-        return [played.returns for played in scores]
+
+def play_alike(players: Sequence[Callable[[int | None], Played]]) -> list[Array]:
+    """Each takes a horizon. One that never fails must not be cut sooner than another's ends."""
+    scores = [play(None) for play in players]
+    horizon = max(played.limit for played in scores)
+    for i, played in enumerate(scores):
+        if played.cut_short and played.limit < horizon:
+            scores[i] = players[i](horizon)
+    return [played.returns for played in scores]
 
 
 def _clearly_reaches(played: Played, goal: float, margins: float = 1) -> bool:
