@@ -11,15 +11,17 @@ if TYPE_CHECKING:
     from poise.client import Client
     from poise.errors import PoiseError
     from poise.policy import Policy
+    from poise.review.standings import evaluate
     from poise.service.app import create_app
 
-__all__ = ["Client", "PoiseError", "Policy", "create_app"]
+__all__ = ["Client", "PoiseError", "Policy", "create_app", "evaluate"]
 
 _HOMES = {
     "Client": "poise.client",
     "PoiseError": "poise.errors",
     "Policy": "poise.policy",
     "create_app": "poise.service.app",
+    "evaluate": "poise.review.standings",
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from poise.errors import PoiseError, UsageError, needing_extra
+from poise.errors import PoiseError, UsageError
 from poise.service.options import ONNX_OUTPUT_HELP, Options, parameters
 
 FAILED, WRONG_USAGE, MISSED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
@@ -115,13 +115,6 @@ def main() -> None:
     """From a Gymnasium environment to a served DQN policy."""
 
 
-def _from_training(name: str) -> Any:
-    from importlib.metadata import entry_points
-
-    with needing_extra("train", "reading a table"):
-        return entry_points(group="poise.training")[name].load()
-
-
 def report(as_json: bool, figures: dict[str, Any], summary: str) -> None:
     click.echo(
         json.dumps(figures, default=str) if as_json else summary,
@@ -191,7 +184,7 @@ def play(
 
 
 @main.command()
-@click.argument("policy", type=PATH)
+@click.argument("policies", metavar="POLICY...", type=PATH, nargs=-1, required=True)
 @_env_option
 @click.option("--episodes", type=COUNT, default=100, help="How many to play.")
 @_seed_option
@@ -201,49 +194,23 @@ def play(
 @_key_option
 @json_option
 def evaluate(
-    policy: Path,
-    env: str | None,
-    episodes: int,
-    seed: int,
-    against: str | None,
-    data: tuple[Path, ...],
-    columns: dict[str, str],
-    ignore: tuple[str, ...],
-    onnx_output: str | None,
-    api_key: str | None,
-    as_json: bool,
+    policies: tuple[Path, ...], data: tuple[Path, ...], as_json: bool, **options: Any
 ) -> None:
-    """Score a policy, or set it against a rival, or against the decisions in a table.
+    """Score policies, or set them against a rival, or against the decisions in a table.
 
-    The exit status is 3 if it is clearly worse, and 4 if the evidence cannot tell.
+    Several play the same episodes, and share one table. With --against or --data, the exit status
+    is 3 if any is clearly worse, or else 4 if the evidence cannot tell.
     """
-    from poise.environments.stored import setup_for
-    from poise.policy import Policy
-    from poise.review.comparison import Comparison, Verdict
-    from poise.review.evaluation import Evaluation
-    from poise.review.rivals import rival
+    from poise.review import standings
+    from poise.review.comparison import Verdict
 
-    if against == "" or (against and episodes < 2):
-        raise UsageError("--against needs a rival, and at least 2 episodes")
-    if (data and (env or against)) or (not data and (columns or ignore)):
-        raise UsageError("give --data, with --column and --ignore; or --env and --against")
-    ours = Policy.load(policy, onnx_output)
-    about, version = ours.metadata, {"version": ours.version}
-    statuses = {Verdict.WORSE: MISSED, Verdict.UNDECIDED: UNDECIDED}
-    if data:
-        estimate = _from_training("review_table")(ours, list(data), columns, ignore, seed)
-        report(as_json, estimate.figures() | version, estimate.summary())
-        sys.exit(statuses.get(estimate.verdict, 0))
-    evaluation = Evaluation(about, setup_for(about, env), range(seed, seed + episodes))
-    if not against:
-        score = evaluation.score(lambda: ours.episode().act)
-        report(as_json, score.figures() | version, score.summary())
-        return
-    with rival(against, evaluation, api_key, onnx_output) as agent:
-        theirs = evaluation.score(agent)
-    comparison = Comparison(evaluation.score(lambda: ours.episode().act), theirs)
-    report(as_json, comparison.figures() | version, comparison.summary())
-    sys.exit(statuses.get(comparison.verdict, 0))
+    found = standings.evaluate(*policies, data=list(data) or None, **options)
+    report(as_json, found.figures(), found.summary())
+    verdicts = {row["verdict"] for row in found.rows()} if data or options["against"] else set()
+    if Verdict.WORSE in verdicts:
+        sys.exit(MISSED)
+    if Verdict.UNDECIDED in verdicts:
+        sys.exit(UNDECIDED)
 
 
 @main.command()

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 import quirks
 import toys
-from poise import Policy
+from poise import Policy, evaluate
 from poise.environments import episodes
 from poise.environments.episodes import Played
 from poise.environments.recipe import Recipe
@@ -180,3 +180,34 @@ def test_text_among_the_arguments_stays_out_of_the_policy_and_is_asked_for(tmp_p
     assert b"thousand" not in (tmp_path / "policy.onnx").read_bytes()
     assert "value of 'kind'" in run("evaluate", tmp_path, "--env=toys:Cue-v0").stderr
     assert verdict(tmp_path, "--env", tmp_path / "config.toml")[1]["mean_return"] == 8
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """Two policies for CartPole: the bundled one, and one that has learnt nothing."""
+    untrained(tmp_path / "poor.onnx", spaces.Box(-9, 9, (4,)))
+    return BUNDLED, tmp_path / "poor.onnx"
+
+
+def test_several_policies_play_the_episodes_that_each_would_alone(pair):
+    status, found = verdict(*pair)
+    good, poor = found["policies"]
+    assert poor["returns"] == verdict(pair[1], "--env=CartPole-v1")[1]["returns"]
+    assert (status, poor["verdict"], "verdict" in good) == (0, "clearly worse", False)
+    assert poor["difference"] == pytest.approx(poor["mean_return"] - 500)
+
+    _, headings, *rows = evaluate(*pair, episodes=3).summary().splitlines()
+    assert rows[0][headings.index("Mean return") :].startswith("500 ")
+    assert rows[1][headings.index("Verdict") :] == "clearly worse"
+
+
+def test_one_policy_that_is_worse_than_the_rival_fails_the_gate(pair):
+    status, found = verdict(*pair, "--against", BUNDLED)
+    verdicts = [row["verdict"] for row in found["policies"]]
+    assert (status, verdicts) == (3, ["not clearly different", "clearly worse"])
+
+
+def test_a_policy_that_cannot_play_with_the_others_is_named(tmp_path):
+    untrained(tmp_path / "odd.onnx", spaces.Box(-9, 9, (4,)), 3)
+    ended = run("evaluate", BUNDLED, tmp_path / "odd.onnx", "--episodes=2")
+    assert ended.exit_code == 1 and "odd.onnx: the policy's actions" in ended.stderr

@@ -7,6 +7,11 @@ from poise.policy.spaces import Array, Json
 from poise.review.confidence import in_words, interval
 from poise.review.evaluation import Score
 
+AFTER_THE_CUT = (
+    "what comes after the cut could decide it. Raise episode_limit; or, if episodes never end, "
+    "give them a length with the wrapper TimeLimit."
+)
+
 
 class Verdict(StrEnum):
     BETTER = "clearly better"
@@ -56,9 +61,5 @@ class Comparison:
         difference = in_words(self.differences.mean(), interval(self.differences))
         conclusion = f"Difference: {difference}. The policy is {self.verdict}."
         if self.verdict == Verdict.UNDECIDED:
-            conclusion = (
-                "Poise cannot tell which is better: what comes after the cut could decide it. "
-                "Raise episode_limit; or, if episodes never end, give them a length with the "
-                "wrapper TimeLimit."
-            )
+            conclusion = f"Poise cannot tell which is better: {AFTER_THE_CUT}"
         return f"Policy. {self.ours.summary()}\nRival.  {self.theirs.summary()}\n{conclusion}"
