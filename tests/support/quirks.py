@@ -47,6 +47,21 @@ class Exits(Cue):
         return super().step(action)
 
 
+class Doomed(Cue):
+    """It fails, or its whole process does, in the first episode that one seed trains on."""
+
+    def __init__(self, first_episode, crashes=False):
+        super().__init__()
+        self.fatal, self.crashes = first_episode, crashes
+
+    def reset(self, *, seed=None, options=None):
+        if seed == self.fatal:
+            if self.crashes:
+                os._exit(9)
+            raise ZeroDivisionError("the model broke")
+        return super().reset(seed=seed)
+
+
 class MaskInState(Cue):
     def __init__(self):
         super().__init__()

@@ -31,6 +31,7 @@ SETTINGS = presets.resolve({"env": None}, "table")
 def no_plot(monkeypatch):
     monkeypatch.setattr("poise_training.run.report.plot", lambda *_: None)
     monkeypatch.setattr("poise_training.run.report.plot_table", lambda *_: None)
+    monkeypatch.setattr("poise_training.run.report.plot_seeds", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
@@ -64,12 +65,14 @@ def test_episodes_with_masks():
 def test_a_rule_that_never_varied_is_kept_to():
     result, truth = learnt(logs.bakery(0, episodes=100, random_share=0), steps=1000)
     assert truth > exact.bakery(logs.bakers_rule) - 2800 and result.agreement > 0.9
+    assert result.cause == "untried actions"
 
 
 def test_a_small_table_cannot_tell_and_is_kept_to(tmp_path):
     result = train(data=logs.maze(0, episodes=20).table, out=tmp_path, **SHORT)
     assert (result.verdict, result.difference, result.keeps_to_log) == ("cannot tell", None, True)
     assert "keeps to what was done" in result.summary() and "A trial can" in result.summary()
+    assert result.cause == "small table" and result.summary().endswith("more outcomes.")
 
 
 def test_an_unfinished_episode_bootstraps_and_has_no_return():
@@ -124,6 +127,26 @@ def test_evaluate_scores_only_what_the_policy_never_learnt_from(tmp_path):
     found = json.loads(ended.stdout)
     assert (found["episodes"], found["agreement"]) == (result.episodes, result.agreement)
     assert 300 < result.episodes < 500
+
+
+def test_half_of_the_held_out_rows_choose_a_seed_and_the_others_report(tmp_path, monkeypatch):
+    monkeypatch.setattr("poise_training.repeats.repeat.cpu_count", lambda: 1)
+    estimate, used = Estimator.estimate, []
+
+    def noting(self, rule):
+        used.append(set(self.split.held_out))
+        return estimate(self, rule)
+
+    monkeypatch.setattr(Estimator, "estimate", noting)
+    frame = logs.offers(0, rows=2000).table
+    result = train(data=frame, out=tmp_path, seeds=2, **SHORT | {"steps": 100})
+    *_, choosing, reporting = used
+    assert choosing.isdisjoint(reporting) and choosing | reporting == used[0]
+    assert Policy.load(tmp_path).metadata.data["episodes"] == result.episodes == len(reporting)
+
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    ended = run("evaluate", *sorted(tmp_path.glob("seeds/*")), "--data", tmp_path / "t.csv")
+    assert ended.stdout.count("%  ") == 2 and "Agreement" in ended.stdout
 
 
 def test_equal_rows_fall_on_both_sides():

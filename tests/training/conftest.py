@@ -5,3 +5,4 @@ import pytest
 def no_plot(monkeypatch):
     """The slowest part of a short run. Commands in other processes still draw it."""
     monkeypatch.setattr("poise_training.run.report.plot", lambda *_: None)
+    monkeypatch.setattr("poise_training.run.report.plot_seeds", lambda *_: None)

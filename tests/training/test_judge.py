@@ -284,7 +284,7 @@ def test_training_and_evaluate_cut_at_the_same_episode_limit(tmp_path):
         ({"goal": 5, "goal_met": True}, "goal of 5 was met", "rising"),
         ({"goal": 5.5, "goal_met": False}, "NOT clearly met", "MISSED"),
         ({"goal": 7, "goal_met": False}, "MISSED", "was met"),
-        ({"beats_random": False}, "has not begun to learn", "rising"),
+        ({"beats_random": False, "cause": "noise", "advice": "Try this."}, "Try this.", "rising"),
         ({"still_rising": True}, "still rising; more --steps", "NOT"),
     ],
 )

@@ -94,6 +94,7 @@ def test_taxi_never_takes_a_forbidden_action(tmp_path):
 def test_a_policy_that_never_finishes_is_cut_short_and_looks_poor(tmp_path):
     result = train("CliffWalking-v1", tmp_path, **QUICK | {"steps": 100, "final_episodes": 2})
     assert result.cut_short == 2 and "cut short" in result.summary()
+    assert result.cause == "endless episodes"
 
 
 def test_a_policy_no_better_than_random_says_so(tmp_path):

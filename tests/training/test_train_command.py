@@ -26,6 +26,8 @@ from servers import BIN, environment, poise
         (["--preset", "clasic"], 2, "did you mean 'classic'"),
         (["--config", "missing.toml"], 2, "No such file"),
         (["--resume"], 2, "no run to resume"),
+        (["--resume", "--seeds=2"], 2, "no run of --seeds to resume"),
+        (["CartPol-v1", "--seeds=2"], 1, "Did you mean: `CartPole`"),
         (["Pendulum-v1", "--set", 'wrappers=[{name="ClipAction"}]'], 1, "needs bounds"),
         (["CartPol-v1"], 1, "Did you mean: `CartPole`"),
         (["--set", 'wrappers=[{name="NormalizeObservation"}]'], 1, "learns statistics"),
@@ -72,6 +74,9 @@ def test_a_users_own_folder(tmp_path):
     result, out = json.loads(ended.stdout), folder / "runs/Cue"
     assert (ended.returncode, result["mean_return"], "steps/s" in ended.stderr) == (0, 8, True)
     assert Image.open(out / "training.png").width > 600
+    assert json.loads((out / "result.json").read_text()) == result
+    assert (out / "evaluations.csv").read_text().endswith(",8\n")
+    assert (out / "learning.csv").read_text().startswith("steps,loss,mean_q\n")
 
     assert "--env 'training:Cue'" in poise("evaluate", out, cwd=folder).stderr
     scored = poise("evaluate", out, "--env=training:Cue", "--json", cwd=folder)
@@ -98,7 +103,11 @@ def test_a_signal_leaves_the_best_policy_and_a_checkpoint(tmp_path, stop):
         "--set=batch_size=32",
     ]
     with subprocess.Popen(
-        command + settings, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment()
+        command + settings,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=environment(),
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # a background job ignores SIGINT
     ) as process:
         shown = b""
         while b"greedy=4" not in shown and process.poll() is None:

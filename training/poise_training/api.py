@@ -3,10 +3,12 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 from poise.environments import global_random
 from poise.environments.recipe import Env, Recipe
@@ -14,6 +16,9 @@ from poise.errors import UsageError
 from poise.files import merge, read_toml
 from poise_training import presets
 from poise_training.problem import Problem
+from poise_training.repeats.juries import Halves, PlayOff
+from poise_training.repeats.plan import Plan
+from poise_training.repeats.repeat import Repeat
 from poise_training.run import checkpoint, folder, process
 from poise_training.run.checkpoint import Checkpoint, Outset
 from poise_training.run.history import Progress
@@ -26,9 +31,11 @@ from poise_training.simulator.run import SimulatorRun, training
 from poise_training.simulator.scorer import Scorer
 from poise_training.table.run import TableResult, settings_for, table_run
 from poise_training.table.source import Reading
+from poise_training.table.table import Table
 
 Location = str | PathLike[str]
 Maker = str | Callable[..., Env]
+Kind = TypeVar("Kind", bound=Settings)
 
 _FREE_ON_RESUME = MACHINE | {"steps", "goal"}
 
@@ -52,6 +59,7 @@ def train(
     ignore: Sequence[str] = (),
     preset: str | None = None,
     config: Location | None = None,
+    seeds: int | None = None,
     resume: bool = False,
     start_from: Location | None = None,
     callback: Callable[[Progress], object] | None = None,
@@ -65,7 +73,8 @@ def train(
     `Result`, or for `data` a `TableResult`.
 
     Any setting may be a keyword, such as `seed=1` or `steps=50_000`. Training stops early, with
-    its best policy exported, if `callback` returns False.
+    its best policy exported, if `callback` returns False. With `seeds`, that many runs are made,
+    from `seed` on, and the result is the best one's.
     """
     chosen = merge(read_toml(Path(config)) if config else {}, settings)
     chosen.pop("search", None)  # `poise tune` reads the same file
@@ -80,18 +89,32 @@ def train(
 
     place = Path(out) if out else None
     earlier = checkpoint.load(Path(start_from)) if start_from else None
-    if data is not None:
+    reading = None if data is None else Reading(data, columns or {}, ignore)
+    opening: AbstractContextManager[Run | Repeat]
+    if reading:
         if resume or env is not None:
             raise UsageError("--data trains anew on a table, so it takes no ENV and no --resume")
-        opening = run_on_data(Reading(data, columns or {}, ignore), place, chosen, preset, earlier)
+        if seeds is None:
+            opening = run_on_data(reading, place, chosen, preset, earlier)
+        else:
+            opening = _repeat_on_data(reading, place, chosen, preset, earlier, seeds)
     elif columns or ignore:
         raise UsageError("--column and --ignore say how to read a table, so they need --data")
     elif resume:
-        opening = resumed_run(env, place, merge(presets.load(preset or "none"), chosen))
+        chosen = merge(presets.load(preset or "none"), chosen)
+        place = place or folder.latest_folder(chosen.get("env", Settings().env))
+        if seeds is None and not (place / folder.PLAN).exists():
+            opening = resumed_run(env, place, chosen)
+        else:
+            opening = _repeat(env, place, _plan_to_resume(place, chosen, seeds), resume=True)
     else:
         if earlier and earlier.run.outset.baseline is None and "env" not in chosen:
             raise UsageError(f"{start_from} was trained on a table; give an ENV, or --data")
-        opening = new_run(env, place, presets.resolve(chosen, preset, _legacy(earlier)), earlier)
+        wanted = presets.resolve(chosen, preset, _legacy(earlier))
+        if seeds is None:
+            opening = new_run(env, place, wanted, earlier)
+        else:
+            opening = _repeat(env, place, Plan(wanted, seeds), earlier)
     with global_random.preserved(), process.sigterm_as_ctrl_c(), opening as run:
         return run.complete([callback] if callback else [], progress)
 
@@ -116,12 +139,16 @@ def simulator_for(
 
 @contextmanager
 def new_run(
-    env: Maker | None, place: Path | None, wanted: Settings, earlier: Checkpoint | None = None
+    env: Maker | None,
+    place: Path | None,
+    wanted: Settings,
+    earlier: Checkpoint | None = None,
+    quiet: bool = False,
 ) -> Iterator[Run]:
     started = time.perf_counter()
     simulator = simulator_for(env, wanted, earlier)
-    for note in simulator.notes:
-        print(note, file=sys.stderr)
+    if not quiet:
+        _tell_notes(simulator)
     with closing(Scorer(simulator, wanted)) as scorer:
         random = scorer.baseline()
         scorer.settings = settings = fit(wanted, simulator, random)
@@ -138,9 +165,8 @@ def new_run(
 
 
 @contextmanager
-def resumed_run(env: Maker | None, place: Path | None, chosen: dict[str, Any]) -> Iterator[Run]:
+def resumed_run(env: Maker | None, place: Path, chosen: dict[str, Any]) -> Iterator[Run]:
     started = time.perf_counter()
-    place = place or folder.latest_folder(chosen.get("env", Settings().env))
     if not (place / "checkpoint.pt").exists():
         raise UsageError(f"there is no run to resume in {place}; check --out, or drop --resume")
     with folder.claiming(place, resume=True):
@@ -171,16 +197,87 @@ def run_on_data(
     earlier: Checkpoint | None,
 ) -> Iterator[Run]:
     started = time.perf_counter()
-    table = reading.table(earlier.policy.metadata if earlier else None)
-    settings = settings_for(table, chosen, preset, _legacy(earlier))
-    if earlier:
-        _check_same_network(earlier, settings)
+    table, settings = _table_and_settings(reading, chosen, preset, earlier)
     place = place or folder.new_folder(reading.name)
     with (
         folder.claiming(place, resume=False),
         table_run(table, settings, place, earlier, started) as run,
     ):
         yield run
+
+
+@contextmanager
+def _repeat(
+    env: Maker | None,
+    place: Path | None,
+    plan: Plan,
+    earlier: Checkpoint | None = None,
+    resume: bool = False,
+) -> Iterator[Repeat]:
+    simulator = simulator_for(env, plan.settings, earlier)  # a mistake is one error, not N
+    _tell_notes(simulator)
+    jury = PlayOff(partial(simulator_for, env), unused_seed=plan.seeds.stop)
+    place = place or folder.new_folder(plan.settings.env)
+    repeat = Repeat(plan, partial(_open_seed, env), jury, place, simulator.is_exclusive)
+    with folder.claiming(place, resume):
+        plan.save(place, earlier)
+        yield repeat
+
+
+@contextmanager
+def _repeat_on_data(
+    reading: Reading,
+    place: Path | None,
+    chosen: dict[str, Any],
+    preset: str | None,
+    earlier: Checkpoint | None,
+    seeds: int,
+) -> Iterator[Repeat]:
+    plan = Plan(_table_and_settings(reading, chosen, preset, earlier)[1], seeds)
+    place = place or folder.new_folder(reading.name)
+    reading = replace(reading, quiet=True)
+    repeat = Repeat(plan, partial(_open_seed_on_data, reading), Halves(reading), place)
+    with folder.claiming(place, resume=False):
+        plan.save(place, earlier)
+        yield repeat
+
+
+def _open_seed(
+    env: Maker | None, place: Path, settings: Settings, earlier: Checkpoint | None
+) -> AbstractContextManager[Run]:
+    if (place / "checkpoint.pt").exists():
+        return resumed_run(env, place, settings.model_dump(include=_FREE_ON_RESUME))
+    return new_run(env, place, settings, earlier, quiet=True)
+
+
+def _open_seed_on_data(
+    reading: Reading, place: Path, settings: Settings, earlier: Checkpoint | None
+) -> AbstractContextManager[Run]:
+    return run_on_data(reading, place, settings.model_dump(), "none", earlier)
+
+
+def _plan_to_resume(place: Path, chosen: dict[str, Any], seeds: int | None) -> Plan:
+    if not (place / folder.PLAN).exists():
+        raise UsageError(f"there is no run of --seeds to resume in {place}; drop one of the two")
+    before = Plan.load(place)
+    if seeds is not None and seeds < before.count:
+        raise UsageError(f"{place} has {before.count} seeds, and --resume can only add to them")
+    return Plan(_settings_to_resume(before.settings, chosen, place), seeds or before.count)
+
+
+def _table_and_settings(
+    reading: Reading, chosen: dict[str, Any], preset: str | None, earlier: Checkpoint | None
+) -> tuple[Table, Fitted]:
+    table = reading.table(earlier.policy.metadata if earlier else None)
+    settings = settings_for(table, chosen, preset, _legacy(earlier))
+    if earlier:
+        _check_same_network(earlier, settings)
+    return table, settings
+
+
+def _tell_notes(simulator: Simulator) -> None:
+    for note in simulator.notes:
+        print(note, file=sys.stderr)
 
 
 def _check_same_network(earlier: Checkpoint, settings: Settings) -> None:
@@ -199,7 +296,7 @@ def _legacy(earlier: Checkpoint | None) -> dict[str, Any] | None:
     return run.settings.model_dump(exclude=MACHINE) | dict.fromkeys(run.outset.fitted)
 
 
-def _settings_to_resume(before: Fitted, chosen: dict[str, Any], place: Path) -> Fitted:
+def _settings_to_resume(before: Kind, chosen: dict[str, Any], place: Path) -> Kind:
     asked = Settings.parse(merge(before.model_dump(), chosen))
     for name, old in before:
         if (new := getattr(asked, name)) not in (old, None) and name not in _FREE_ON_RESUME:

@@ -31,6 +31,7 @@ _steps_option = click.option("--steps", metavar="N", help="The budget, in enviro
 @data_options
 @click.option("--out", type=PATH, help="The run's folder. Default: a new one in runs/.")
 @click.option("--seed", metavar="N", help="The same seed gives the same policy.")
+@click.option("--seeds", type=COUNT, metavar="N", help="Train N seeds at once, and keep the best.")
 @_steps_option
 @click.option("--goal", metavar="RETURN", help="Stop at this mean return.")
 @_preset_option

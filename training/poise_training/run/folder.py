@@ -10,7 +10,11 @@ from filelock import FileLock, Timeout
 from poise.errors import UsageError
 
 _RUNS = Path("runs")
-_FILES = ("checkpoint.pt", "policy.onnx", "config.toml", "episodes.csv", "training.png")
+PLAN = "seeds.toml"  # of a run with `--seeds`
+_FILES = (
+    *("checkpoint.pt", "policy.onnx", "config.toml", "result.json", PLAN, "seeds"),
+    *("episodes.csv", "evaluations.csv", "learning.csv", "training.png"),
+)
 
 
 def name_for(env: str | None) -> str:
@@ -28,7 +32,7 @@ def new_folder(env: str | None) -> Path:
 
 
 def latest_folder(env: str | None) -> Path:
-    begun = (n for n in _numbers(env) if (_numbered(env, n) / "checkpoint.pt").exists())
+    begun = (n for n in _numbers(env) if _has_begun(_numbered(env, n)))
     return _numbered(env, max(begun, default=1))
 
 
@@ -45,6 +49,10 @@ def claiming(folder: Path, resume: bool) -> Iterator[None]:
                 f"{folder} already holds a run ({taken[0]}); choose another --out, or add --resume"
             )
         yield
+
+
+def _has_begun(folder: Path) -> bool:
+    return (folder / "checkpoint.pt").exists() or (folder / PLAN).exists()
 
 
 def _numbered(env: str | None, number: int) -> Path:

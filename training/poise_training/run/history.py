@@ -22,6 +22,7 @@ class Progress:
     loss: float | None
     mean_q: float | None
     evaluation: float | None  # the greedy mean return, if it was measured at this step
+    seed: int | None = None  # whose run it is, with `seeds`
 
 
 class Episode(NamedTuple):

@@ -41,6 +41,7 @@ class Run(ABC):
         self._started -= saved.run.seconds
 
     def complete(self, watchers: list[report.Watcher], bar: bool) -> Any:
+        (self.folder / report.RESULT).unlink(missing_ok=True)
         self._save(self.snapshot())
         with replacing(self.folder / "config.toml") as file:
             file.write(to_toml(self.settings.model_dump()).encode())
@@ -91,8 +92,7 @@ class Run(ABC):
                     report_due = (experience.steps // report_every + 1) * report_every
                     now = trainer.progress(evaluation)
                     trainer.history.note(now)
-                    answers = [watcher(now) for watcher in watchers]
-                    if any(answer is False for answer in answers):
+                    if not report.goes_on(watchers, now):
                         break
                 if experience.rounds % self.settings.rounds_per_checkpoint == 0:
                     self._save(self.snapshot())
@@ -110,6 +110,9 @@ class Run(ABC):
         assert self._policy
         path, seconds = self.folder / "policy.onnx", self.seconds()
         version = export(self._policy, path).version
+        report.write_curves(self.trainer.history, self.folder)
         self.draw()
         steps, updates = self.trainer.experience.steps, self.trainer.learner.updates
-        return self.result(Written(path, version, steps, updates, seconds))
+        result = self.result(Written(path, version, steps, updates, seconds))
+        report.write_result(result, self.folder)
+        return result

@@ -1,6 +1,7 @@
-"""Show a run: a progress bar and TensorBoard while it goes, a table and a plot afterwards."""
+"""Show a run: a progress bar and TensorBoard while it goes, files and a plot afterwards."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -11,22 +12,43 @@ from tqdm import tqdm
 
 from poise.errors import needing_extra
 from poise.files import replacing
+from poise.policy.spaces import Array
+from poise_training import figures
+from poise_training.figures import BLUE, GREY, ORANGE
 from poise_training.run.history import History, Progress
+from poise_training.run.result import Written
 
 Watcher = Callable[[Progress], object]
 
-BLUE, ORANGE, GREY = "#2563eb", "#ea580c", "#6b7280"
+RESULT = "result.json"
+
+
+def goes_on(watchers: list[Watcher], now: Progress) -> bool:
+    """Every watcher is told, and any may say False."""
+    answers = [watcher(now) for watcher in watchers]
+    return not any(answer is False for answer in answers)
+
+
+def steps_bar(start: int, total: int, shown: bool = True) -> "tqdm[Any]":
+    return tqdm(
+        initial=start,
+        total=total,
+        unit=" steps",
+        unit_scale=True,
+        mininterval=0.3,
+        disable=not shown,
+    )
 
 
 @contextmanager
 def progress_bar(start: int, total: int) -> Iterator[Watcher]:
-    figures: dict[str, float] = {}
-    with tqdm(initial=start, total=total, unit=" steps", unit_scale=True, mininterval=0.3) as bar:
+    shown: dict[str, float] = {}
+    with steps_bar(start, total) as bar:
 
         def show(now: Progress) -> None:
             latest = {"return": now.recent_return, "greedy": now.evaluation, "ε": now.epsilon}
-            figures.update({name: value for name, value in latest.items() if value is not None})
-            bar.set_postfix(figures, refresh=False)
+            shown.update({name: value for name, value in latest.items() if value is not None})
+            bar.set_postfix(shown, refresh=False)
             bar.update(min(now.steps, total) - bar.n)
 
         yield show
@@ -46,20 +68,24 @@ def tensorboard(folder: Path, start: int) -> Iterator[Watcher]:
         yield log
 
 
+def write_result(result: Written, folder: Path) -> None:
+    with replacing(folder / RESULT) as file:
+        file.write(json.dumps(asdict(result), default=str, indent=2).encode())
+
+
+def write_curves(history: History, folder: Path) -> None:
+    for name, curve in (("evaluations", history.evaluations), ("learning", history.learning)):
+        _write_csv(curve.columns, curve.rows(), "%.12g", folder / f"{name}.csv")
+
+
 def write_episodes(history: History, path: Path) -> None:
     rows = history.episodes.rows()
-    with replacing(path) as file:
-        np.savetxt(
-            file,
-            np.column_stack([np.arange(len(rows)) + 1, rows]),
-            fmt="%d,%d,%.10g,%d,%.4g",
-            header=",".join(["episode", *history.episodes.columns]),
-            comments="",
-        )
+    numbered = np.column_stack([np.arange(len(rows)) + 1, rows])
+    _write_csv(("episode", *history.episodes.columns), numbered, "%d,%d,%.10g,%d,%.4g", path)
 
 
 def plot(history: History, title: str, random_return: float, path: Path) -> None:
-    figure = _figure(title, height=6.5)
+    figure = figures.new(title, height=6.5)
     (episodes, greedy), learning = figure.subplots(2, 2)
 
     returns, numbers = history.episodes["return"], np.arange(len(history.episodes)) + 1
@@ -78,25 +104,34 @@ def plot(history: History, title: str, random_return: float, path: Path) -> None
 
     _draw_evaluations(greedy, history, "Greedy evaluation", "random policy", random_return)
     _draw_learning(learning, history)
-    _save(figure, path)
+    figures.save(figure, path)
 
 
 def plot_table(history: History, logged_return: float | None, path: Path) -> None:
-    figure = _figure("Training on a table", height=3.8)
+    figure = figures.new("Training on a table", height=3.8)
     figure.subplots_adjust(bottom=0.14, top=0.8)
     held_out, *learning = figure.subplots(1, 3)
     _draw_evaluations(held_out, history, "A rough held-out estimate", "the log", logged_return)
     _draw_learning(learning, history)
-    _save(figure, path)
+    figures.save(figure, path)
 
 
-def _figure(title: str, height: float) -> Any:
-    from matplotlib.figure import Figure  # slow to import, so the policy is written first
+def plot_seeds(folders: Mapping[int, Path], chosen: int, path: Path) -> None:
+    figure = figures.new("Evaluations, by seed", height=5)
+    axes = figure.subplots()
+    for seed, folder in folders.items():
+        lines = (folder / "evaluations.csv").read_text().splitlines()[1:]
+        steps, returns = np.array([line.split(",") for line in lines], float).reshape(-1, 2).T
+        label, width = (f"{seed}, chosen", 3) if seed == chosen else (str(seed), 1)
+        axes.plot(steps, returns, ".-", label=label, linewidth=width)
+    axes.set(xlabel="steps", ylabel="mean return")
+    axes.legend(frameon=False)
+    figures.save(figure, path)
 
-    figure = Figure((11, height))
-    figure.subplots_adjust(0.07, 0.08, 0.94, 0.88, wspace=0.3, hspace=0.38)
-    figure.suptitle(title, fontweight="bold", parse_math=False)
-    return figure
+
+def _write_csv(columns: tuple[str, ...], rows: Array, form: str, path: Path) -> None:
+    with replacing(path) as file:
+        np.savetxt(file, rows, form, delimiter=",", header=",".join(columns), comments="")
 
 
 def _draw_evaluations(
@@ -115,8 +150,3 @@ def _draw_learning(panels: Any, history: History) -> None:
     ):
         axes.plot(history.learning["steps"], history.learning[column], color=BLUE)
         axes.set(title=name, xlabel="steps")
-
-
-def _save(figure: Any, path: Path) -> None:
-    with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=100)

@@ -1,12 +1,13 @@
 """How a run ended, as data and in words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from poise.environments.episodes import Played
 from poise.review.confidence import in_words, margin
+from poise_training.run.spread import Spread
 
 
 class Baseline(NamedTuple):
@@ -29,6 +30,14 @@ class Baseline(NamedTuple):
         return gain > math.hypot(margin(played.returns), self.margin) + rounding
 
 
+class Cause(NamedTuple):
+    """Of a poor run."""
+
+    name: str
+    evidence: str
+    remedy: str
+
+
 @dataclass(frozen=True)
 class Written:
     """What every run leaves."""
@@ -38,6 +47,20 @@ class Written:
     steps: int
     updates: int
     learning_seconds: float  # with every evaluation, and without imports, export and plot
+    _: KW_ONLY
+    cause: str | None = None  # the name of the likeliest one, if the run was poor
+    advice: str | None = None  # what shows it, and what to try
+    seeds: Spread | None = None
+
+    def explained(self, cause: Cause | None) -> Self:
+        if cause is None:
+            return self
+        advice = f"The likeliest cause: {cause.evidence}.\nTry {cause.remedy}."
+        return replace(self, cause=cause.name, advice=advice)
+
+    def _framed(self, lines: list[str], score_name: str) -> str:
+        spread = self.seeds and self.seeds.summary(score_name)
+        return "\n".join(filter(None, [spread, *lines, self.advice]))
 
 
 @dataclass(frozen=True)
@@ -52,10 +75,16 @@ class Result(Written):
     beats_random: bool = False
     still_rising: bool | None = None  # None where it cannot be told, or no longer matters
 
+    def score(self) -> tuple[float | None, list[float] | None]:
+        return self.mean_return, self.interval
+
     def summary(self) -> str:
+        return self._framed(self._lines(), "Mean return")
+
+    def _lines(self) -> list[str]:
         first = f"Trained for {self.steps:,} steps in {self.learning_seconds:.1f} s: {self.policy}"
         if self.mean_return is None:
-            return f"{first}\nInterrupted. That is the best policy so far; --resume trains on."
+            return [first, "Interrupted. That is the best policy so far; --resume trains on."]
         score = in_words(self.mean_return, self.interval)
         lines = [first, f"Mean return over {self.episodes:,} new episodes: {score}."]
         if self.cut_short:
@@ -65,9 +94,9 @@ class Result(Written):
             lines[-1] += " This policy is NOT clearly better than that."
         if self.goal is not None:
             lines.append(f"The goal of {self.goal:g} was {self._outcome(self.goal)}.")
-        if not self.goal_met:
+        if not (self.goal_met or self.cause):
             lines.append(self._outlook())
-        return "\n".join(lines)
+        return lines
 
     def _outcome(self, goal: float) -> str:
         if self.goal_met:
@@ -75,15 +104,6 @@ class Result(Written):
         return "MISSED" if self.interval and self.interval[1] < goal else "NOT clearly met"
 
     def _outlook(self) -> str:
-        if not self.updates:
-            return (
-                "Nothing was learnt: no reward was seen, or the warm-up never ended. "
-                "Try more --steps, and --set explore_hold=50."
-            )
-        if self.cut_short and not self.beats_random:
-            return "Scores that are cut short cannot be compared; give the episodes a TimeLimit."
-        if not self.beats_random:
-            return "It has not begun to learn. If actions matter here, try more --steps."
         return {
             True: "The return was still rising; more --steps may help.",
             False: "The return was no longer rising.",

@@ -17,6 +17,7 @@ from poise_training.run.loop import Trainer
 from poise_training.run.result import Baseline, Result, Written
 from poise_training.settings import Fitted
 from poise_training.simulator.collector import Collector
+from poise_training.simulator.diagnosis import Diagnosis
 from poise_training.simulator.scorer import Scorer
 
 
@@ -73,7 +74,7 @@ class SimulatorRun(Run):
         still_rising = None
         if beats_random and not self._conclusion.goal_met:
             still_rising = self.trainer.history.still_rising(played.mean - baseline.mean)
-        return replace(
+        result = replace(
             result,
             goal_met=self._conclusion.goal_met,
             mean_return=played.mean,
@@ -83,6 +84,8 @@ class SimulatorRun(Run):
             beats_random=beats_random,
             still_rising=still_rising,
         )
+        diagnosis = Diagnosis(result, played, baseline, self.trainer.history, self.settings)
+        return result.explained(diagnosis.likeliest())
 
     @property
     def _baseline(self) -> Baseline:

@@ -18,7 +18,7 @@ from poise_training.run.export import Exporter
 from poise_training.run.judge import Candidate, Judge
 from poise_training.run.lifecycle import Run
 from poise_training.run.loop import Trainer
-from poise_training.run.result import Written
+from poise_training.run.result import Cause, Written
 from poise_training.settings import FITTED, MEANING, Fitted
 from poise_training.table import caution
 from poise_training.table.estimate import Estimate, Estimator
@@ -46,9 +46,19 @@ class TableResult(Written):
     verdict: str | None = None
     words: str = "Interrupted. That is the best policy so far."
 
+    def score(self) -> tuple[float | None, list[float] | None]:
+        return self.difference, self.difference_interval
+
     def summary(self) -> str:
         first = f"Trained for {self.updates:,} updates in {self.learning_seconds:.1f} s"
-        return f"{first}: {self.policy}\n{self.words}"
+        return self._framed([f"{first}: {self.policy}", self.words], "Gain over the log")
+
+
+def with_estimate(result: TableResult, found: Estimate) -> TableResult:
+    words = found.summary()
+    if result.keeps_to_log:
+        words = f"The table shows nothing better, so the policy keeps to what was done.\n{words}"
+    return replace(result, **found.figures(), words=words)
 
 
 def settings_for(
@@ -114,14 +124,14 @@ class TableRun(Run):
         super().__init__(trainer, estimator.table.problem, Outset(None, [*FITTED]), folder, started)
         self._estimator = estimator
         self._found: Estimate | None = None
-        self._keeps_to_log = False
+        self._cause: Cause | None = None  # of keeping to the log
 
     def conclude(self) -> None:
         trainer = self.trainer
         winner = trainer.judge.conclude(trainer.latest()).winner
         self._found = self._estimate(winner)
-        self._keeps_to_log = not self._found.is_promising
-        if self._keeps_to_log:
+        if not self._found.is_promising:
+            self._cause = _cause_of(self._found)
             winner = imitator(self._estimator, self.settings).latest()
             self._found = self._estimate(winner)
         self.keep(winner, data=self._found.figures())
@@ -129,15 +139,8 @@ class TableRun(Run):
     def result(self, written: Written) -> TableResult:
         if self._found is None:
             return TableResult(**asdict(written))
-        words = self._found.summary()
-        if self._keeps_to_log:
-            words = (
-                f"The table shows nothing better, so the policy keeps to what was done.\n{words}"
-            )
-        figures = self._found.figures()
-        return TableResult(
-            **asdict(written), **figures, keeps_to_log=self._keeps_to_log, words=words
-        )
+        result = TableResult(**asdict(written), keeps_to_log=self._cause is not None)
+        return with_estimate(result, self._found).explained(self._cause)
 
     def draw(self) -> None:
         logged = self._found.logged_return if self._found else None
@@ -151,6 +154,23 @@ class TableRun(Run):
     def _estimate(self, candidate: Candidate) -> Estimate:
         values = self.trainer.judge.runner(candidate.weights)
         return self._estimator.estimate(self._estimator.rule_of(values))
+
+
+def _cause_of(unpromising: Estimate) -> Cause:
+    if unpromising.agreement is None:
+        return Cause("small table", str(unpromising.doubt), "a table with more outcomes")
+    if unpromising.doubt:
+        return Cause(
+            "untried actions",
+            "what looked better is too unlike the log to be checked",
+            "logging some random actions as well",
+        )
+    return Cause(
+        "no gain",
+        f"what it learnt gained {unpromising.gain:.3g} ± {unpromising.margin:.3g}, so the logged "
+        "decisions may be as good as these columns allow",
+        "more rows, or more columns that bear on the reward",
+    )
 
 
 def _trainer(estimator: Estimator, settings: Fitted, caution: float) -> Trainer:

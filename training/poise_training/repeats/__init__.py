@@ -1,0 +1,1 @@
+"""`--seeds`: the same run on several seeds, and the best of them."""
