@@ -31,16 +31,16 @@ class Diagnosis:
         if self.result.goal_met:
             return None
         if self.result.beats_random and self.result.goal is None:
-            return self._collapse()
+            return self._short_horizon() or self._collapse()
         return (
             self._no_updates()
             or self._endless()
             or self._rare_reward()
             or self._divergence()
             or self._noise()
+            or self._short_horizon()
             or self._collapse()
             or self._few_updates()
-            or self._short_horizon()
             or self._fatal_exploration()
             or self._still_rising()
             or self._hidden_state()
@@ -136,14 +136,18 @@ class Diagnosis:
 
     def _short_horizon(self) -> Cause | None:
         """Doing worse than chance takes learning: it is after something else than the return."""
-        is_worse = self.highest_mean < self.baseline.mean - self.baseline.margin
-        if not is_worse or self.length < 3 * self._horizon():
+        returns = self._late("return")
+        if len(returns) < 2:
+            return None
+        length = self._late("length").mean()
+        is_worse = returns.mean() + margin(returns) < self.baseline.mean - self.baseline.margin
+        if not is_worse or length < 3 * self._horizon():
             return None
         return Cause(
             "short horizon",
-            f"it learnt to do worse than random, looking about {self._horizon():.0f} steps ahead "
-            f"in episodes of {self.length:,.0f}",
-            f"--set gamma={1 - 1 / self.length:.5g} --set n_step={max(8, self.settings.n_step)}",
+            f"training ended worse than random, with a horizon of {self._horizon():.3g} steps "
+            f"in episodes of {length:,.0f}",
+            f"--set gamma={1 - 1 / length:.5g} --set n_step={max(8, self.settings.n_step)}",
         )
 
     def _fatal_exploration(self) -> Cause | None:
