@@ -1,10 +1,13 @@
 """Training's subcommands of `poise`. This module itself needs no extra."""
 
+import gc
 import json
 import math
 import subprocess
 import sys
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -47,7 +50,7 @@ def train(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     With --data in its place, it learns from tables of past decisions.
     The exit status is 3 if the goal is missed.
     """
-    with needing_extra("train", "training"):
+    with _importing("train", "training"):
         from poise_training import Interrupted, api
     given["data"] = list(given["data"]) or None
     try:
@@ -66,7 +69,7 @@ def export(checkpoint: Path, out: Path) -> None:
     """Write a checkpoint's best policy as an ONNX file."""
     if out.suffix != ".onnx":
         raise UsageError(f"--out must end in .onnx, got {out}")
-    with needing_extra("train", "exporting"):
+    with _importing("train", "exporting"):
         from poise_training.run.checkpoint import load
         from poise_training.run.export import export
     saved = load(checkpoint).policy
@@ -82,7 +85,7 @@ def export(checkpoint: Path, out: Path) -> None:
 @click.pass_context
 def demo(context: click.Context, out: Path | None, seed: int) -> None:
     """Train on CartPole, serve the policy, and play an episode."""
-    with needing_extra("train", "training"):
+    with _importing("train", "training"):
         from poise_training import api
     click.secho("Training on CartPole-v1", bold=True)
     result = api.train("CartPole-v1", out, seed=seed)
@@ -117,7 +120,7 @@ def tune(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
     Run it again to go on with a search that was interrupted.
     """
-    with needing_extra("train,tune", "tuning"):
+    with _importing("train,tune", "tuning"):
         from poise_training.tuning import search
     found = search.tune(**_arguments(assignments, given))
     report(as_json, asdict(found), found.summary())
@@ -136,7 +139,7 @@ def report_on_log(log: Path, name: str | None, plot: Path | None, as_json: bool)
     """
     if plot and plot.suffix.lower() != ".png":
         raise UsageError(f"--plot writes a PNG, so name it {plot.stem}.png")
-    with needing_extra("train", "a report"):
+    with _importing("train", "a report"):
         from poise.review.comparison import Verdict
         from poise_training.outcomes import plot as plotting
         from poise_training.outcomes.report import report as read
@@ -168,11 +171,23 @@ def improve(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
     --data adds tables from before the log. It is safe to run at any time, and to kill.
     """
     given["data"] = list(given["data"]) or None
-    with needing_extra("train", "improving"):
+    with _importing("train", "improving"):
         from poise_training.improving import step
 
         taken = step.improve(**_arguments(assignments, given))
     report(as_json, taken.figures(), taken.summary())
+
+
+@contextmanager
+def _importing(extra: str, purpose: str) -> Iterator[None]:
+    """Collecting garbage among torch's objects would take a fifth of the time, and more at exit."""
+    gc.disable()
+    try:
+        with needing_extra(extra, purpose):
+            yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _arguments(assignments: tuple[str, ...], given: dict[str, Any]) -> dict[str, Any]:
