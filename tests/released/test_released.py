@@ -8,6 +8,7 @@ import pytest
 
 from poise import Policy
 from poise_training import train
+from runs import run
 from servers import Server, poise
 
 FILES = Path(__file__).with_name("1ab8c46")
@@ -29,7 +30,7 @@ def test_policies_serve_as_they_did():
 
 
 def test_a_checkpoint_exports_as_it_did(tmp_path):
-    assert poise("export", FILES / "run", "--out", tmp_path / "now.onnx").returncode == 0
+    assert run("export", FILES / "run", "--out", tmp_path / "now.onnx").exit_code == 0
     shutil.copy(FILES / "exported.onnx", tmp_path / "then.onnx")
     with Server(tmp_path) as server:
         for exchange in EXPECTED["answers"]["dict"]:

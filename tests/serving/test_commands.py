@@ -39,9 +39,11 @@ def test_play_scores_500(front, scheme):
 
 
 def test_play_records(flask, tmp_path):
-    ended = poise("play", "--url", flask.url, "--record", tmp_path / "new/épisode 1.gif")
-    assert ended.stdout == "Return: 500\n"
-    assert Image.open(tmp_path / "new/épisode 1.gif").n_frames > 100
+    film, short = tmp_path / "new/épisode 1.gif", tmp_path / "short.toml"
+    short.write_text("episode_limit = 50")
+    ended = poise("play", "--url", flask.url, "--record", film, "--env", short)
+    assert ended.stdout.startswith("Return: 50\n")
+    assert Image.open(film).n_frames > 10
 
 
 def test_play_says_when_nothing_listens():

@@ -12,9 +12,15 @@ from servers import Server, eventually, raw_handshake, raw_post, read_answer
 
 
 @pytest.fixture(params=[0, 1], ids=["alone", "in company"])
-def front(front, request):
+def company(request):
+    """As a parameter of `front` itself, it would restart the session's server for each test."""
+    return request.param
+
+
+@pytest.fixture
+def front(front, company):
     """A lone client's replies are sent at once, and others' at the end of the loop's turn."""
-    others = [front.connect() for _ in range(request.param)]
+    others = [front.connect() for _ in range(company)]
     yield front
     for other in others:
         other.close()

@@ -5,14 +5,13 @@ import math
 import time
 from datetime import datetime
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from poise import Client, Policy
-from poise.environments.stored import setup_for
 from poise.policy.policy import BUNDLED
 from poise.review.diff import Diff
-from poise.review.evaluation import Evaluation
 from poise.service.monitoring import decision_log, tally
 from poise.service.monitoring.decision_log import DecisionLog
 from poise.service.monitoring.familiarity import Familiarity
@@ -35,15 +34,13 @@ def test_an_angle_in_degrees_is_flagged(server):
 
 
 def test_no_state_of_100_ordinary_episodes_is_flagged():
-    seen = []
-
-    def act(state, mask):
-        seen.append(state)
-        return POLICY.act(state)
-
-    evaluation = Evaluation(POLICY.metadata, setup_for(POLICY.metadata, None), range(100))
-    assert evaluation.score(lambda: act).played.mean == 500
-    assert Familiarity(POLICY).check(np.array(seen)) == {}
+    envs = gym.make_vec("CartPole-v1", 100)
+    seen = [envs.reset(seed=0)[0]]
+    for _ in range(499):
+        states, _, fell, *_ = envs.step(POLICY.run(seen[-1]).argmax(1))
+        seen.append(states)
+        assert not fell.any()
+    assert Familiarity(POLICY).check(np.concatenate(seen)) == {}
 
 
 def test_recent_moments_stand_beside_trainings(server):

@@ -22,7 +22,8 @@ STATE = [0.01, -0.02, 0.03, 0.04]
 
 
 def environment(**variables):
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("POISE_", "PORT"))}
+    dropped = ("POISE_", "PORT", "PYTHONDONTWRITEBYTECODE")  # or each process would compile Poise
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(dropped)}
     modules = os.pathsep.join([str(ROOT / "tests/support"), str(ROOT / "examples")])
     paths = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": modules}
     return inherited | paths | {name: str(value) for name, value in variables.items()}

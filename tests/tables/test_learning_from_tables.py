@@ -23,7 +23,7 @@ from runs import QUICK, run
 from servers import Server
 from tables import learnt
 
-SHORT = {"steps": 300, "progress": False}
+SHORT = {"steps": 200, "hidden": [32], "batch_size": 64, "progress": False}
 SETTINGS = presets.resolve({"env": None}, "table")
 
 
@@ -38,6 +38,12 @@ def no_plot(monkeypatch):
 def one_thread():
     """As in a run, for the tests that call its parts."""
     torch.set_num_threads(1)
+
+
+@pytest.fixture
+def rough_critic(monkeypatch):
+    """For the tests in which it does not matter how good an estimate is."""
+    monkeypatch.setattr(models, "_UPDATES", (40, 40))
 
 
 def table_of(frame):
@@ -68,7 +74,7 @@ def test_a_rule_that_never_varied_is_kept_to():
     assert result.cause == "untried actions"
 
 
-def test_a_small_table_cannot_tell_and_is_kept_to(tmp_path):
+def test_a_small_table_cannot_tell_and_is_kept_to(tmp_path, rough_critic):
     result = train(data=logs.maze(0, episodes=20).table, out=tmp_path, **SHORT)
     assert (result.verdict, result.difference, result.keeps_to_log) == ("cannot tell", None, True)
     assert "keeps to what was done" in result.summary() and "A trial can" in result.summary()
@@ -119,7 +125,7 @@ def test_no_gain_is_claimed_for_an_action_that_was_never_tried_there(monkeypatch
     assert without.verdict == "cannot tell"
 
 
-def test_evaluate_scores_only_what_the_policy_never_learnt_from(tmp_path):
+def test_evaluate_scores_only_what_the_policy_never_learnt_from(tmp_path, rough_critic):
     frame = logs.offers(0, rows=2000).table
     result = train(data=frame, out=tmp_path, **SHORT)
     frame.sort_values("a").to_csv(tmp_path / "sorted.csv", index=False)
@@ -129,7 +135,9 @@ def test_evaluate_scores_only_what_the_policy_never_learnt_from(tmp_path):
     assert 300 < result.episodes < 500
 
 
-def test_half_of_the_held_out_rows_choose_a_seed_and_the_others_report(tmp_path, monkeypatch):
+def test_half_of_the_held_out_rows_choose_a_seed_and_the_others_report(
+    tmp_path, rough_critic, monkeypatch
+):
     monkeypatch.setattr("poise_training.repeats.repeat.cpu_count", lambda: 1)
     estimate, used = Estimator.estimate, []
 
@@ -155,7 +163,7 @@ def test_equal_rows_fall_on_both_sides():
     assert 0.4 < table.rewards[Split.of(table).held_out].mean() < 0.6
 
 
-def test_tables_that_show_nothing(tmp_path):
+def test_tables_that_show_nothing(tmp_path, rough_critic):
     frame = logs.offers(0, rows=100).table
     with pytest.raises(PoiseError, match="too few steps to learn from"):
         train(data=frame.assign(episode=frame.index, done=False), out=tmp_path / "no", **SHORT)
@@ -166,7 +174,7 @@ def test_tables_that_show_nothing(tmp_path):
         train(data=frame, out=tmp_path / "other", n_step=3)
 
 
-def test_names_stay_from_a_simulator_to_a_table(tmp_path):
+def test_names_stay_from_a_simulator_to_a_table(tmp_path, rough_critic):
     names = {"feature_names": ["cue", "seven"], "action_names": ["left", "right"]}
     train(toys.Cue, tmp_path / "first", **QUICK | names | {"steps": 100})
     frame = pd.DataFrame(
@@ -178,7 +186,7 @@ def test_names_stay_from_a_simulator_to_a_table(tmp_path):
 
 
 @pytest.mark.parametrize("values", [["no", "=1+1"], [9.99, 12.5], [10, 500]], ids=str)
-def test_the_service_answers_with_the_action_as_the_table_wrote_it(tmp_path, values):
+def test_the_service_answers_with_the_action_as_the_table_wrote_it(tmp_path, rough_critic, values):
     rng = np.random.default_rng(0)
     sky, chosen = rng.choice(["rain", "sun"], 500), rng.integers(2, size=500)
     frame = pd.DataFrame({"sky": sky, "action": np.take(values, chosen)})
@@ -201,11 +209,12 @@ def test_a_flag_may_be_sent_as_the_table_spelt_it():
     assert space.encode_batch(sent).ravel().tolist() == [1, 0, 1, 0]
 
 
-def test_from_goes_both_ways(tmp_path):
+def test_from_goes_both_ways(tmp_path, rough_critic):
     table = logs.bakery(0, episodes=60).table
     train(data=table, out=tmp_path / "table", **SHORT)
     brief = {"steps": 200, "progress": False}
-    onward = train("bakery:Bakery-v0", tmp_path / "sim", start_from=tmp_path / "table", **brief)
+    from_table = brief | {"start_from": tmp_path / "table", "final_episodes": 16}
+    onward = train("bakery:Bakery-v0", tmp_path / "sim", **from_table)
     assert onward.beats_random
 
     train("bakery:Bakery-v0", tmp_path / "first", **QUICK)
@@ -216,7 +225,7 @@ def test_from_goes_both_ways(tmp_path):
         train(toys.Cue, tmp_path / "other", start_from=tmp_path / "table")
 
 
-def test_a_table_with_memory(tmp_path):
+def test_a_table_with_memory(tmp_path, rough_critic):
     rng = np.random.default_rng(0)
     cues, actions = rng.integers(2, size=(2, 400, 3))
     rewards = (actions == np.roll(cues, 1, axis=1)) * [0, 1, 1]

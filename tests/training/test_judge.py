@@ -212,7 +212,7 @@ def test_the_reported_score_is_not_the_luck_that_met_the_goal(tmp_path):
 def test_best_reward_changes_no_figure(tmp_path, env, best_reward):
     def evaluations(name, **settings):
         seen = []
-        small = {"steps": 4000, "eval_every": 2000, "goal": 30 * best_reward, "eval_episodes": 8}
+        small = {"steps": 2000, "eval_every": 1000, "goal": 30 * best_reward, "eval_episodes": 8}
         result = train(env, tmp_path / name, callback=seen.append, **QUICK | small | settings)
         return [now.evaluation for now in seen], result.mean_return, result.goal_met
 

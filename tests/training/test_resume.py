@@ -44,16 +44,16 @@ def weights(folder):
     ],
 )
 def test_resuming_gives_the_same_weights(tmp_path, env, settings):
-    settings = SMALL | settings | {"checkpoint_every": 300, "replay_size": 400}
+    settings = SMALL | settings | {"steps": 800, "checkpoint_every": 150, "replay_size": 200}
     alone = train(env, tmp_path / "alone", **settings)
     with pytest.raises(SystemExit):
-        train(env, tmp_path / "hit", callback=raising(SystemExit, 800), **settings)
+        train(env, tmp_path / "hit", callback=raising(SystemExit, 400), **settings)
     with pytest.raises(Interrupted):
         train(
             out=tmp_path / "hit",
             resume=True,
             progress=False,
-            callback=raising(KeyboardInterrupt, 1400),
+            callback=raising(KeyboardInterrupt, 700),
         )
     resumed = train(out=tmp_path / "hit", resume=True, progress=False)
     torch.testing.assert_close(

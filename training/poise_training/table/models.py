@@ -17,6 +17,7 @@ Rule = Callable[[Array, Array | None], Array]  # from inputs and masks to choice
 
 _SMALL = {"hidden": [64, 64], "muon": False, "quantiles": 1, "action_gap": 0, "double": False}
 _LEARNING_RATE = 5e-3
+_UPDATES = 400, 2000  # the fewest and the most
 _ROWS_AT_ONCE = 8192
 
 
@@ -76,6 +77,6 @@ def _small_learner(problem: Problem, replay: Replay, settings: Settings) -> Lear
 def _lessons(replay: Replay, settings: Settings) -> Iterator[tuple[Batch, float]]:
     """Ten passes, or fewer over a large table, with a falling learning rate."""
     passes = 10 * np.count_nonzero(replay.spans) // settings.batch_size
-    count = int(np.clip(passes, 400, 2000))
+    count = int(np.clip(passes, *_UPDATES))
     for done in range(count):
         yield replay.sample(settings.batch_size), _LEARNING_RATE * (1 - done / count)
