@@ -8,7 +8,7 @@ from poise.policy.actions import LEVELS, Actions
 from poise.policy.spaces import Array, Json, shown
 from poise_training.table.reading.column import Column, misspelt
 from poise_training.table.reading.kinds import shape_of
-from poise_training.table.reading.source import TableError, literal, printable
+from poise_training.table.reading.source import TableError, listed, literal, printable
 
 _MOST_VALUES = 100  # of a number, before it is taken for an amount
 _MOST_NAMED = 1000
@@ -32,7 +32,7 @@ def describe(action: Column, mask: Column | None) -> Actions:
 
 def choices(action: Column, actions: Actions) -> Array:
     values = actions.description.get("values")
-    lacking = f"which is none of the policy's actions ({_listed(_names(actions))})"
+    lacking = f"which is none of the policy's actions ({listed(_names(actions))})"
     if values and isinstance(values[0], str):
         places = action.places(values)
         action.refuse(places == len(values), lacking)
@@ -63,7 +63,7 @@ def masks(mask: Column, action: Column, actions: Actions, chosen: Array) -> Arra
     mask.refuse(is_empty, "but every row needs a mask if any has one")
     wanted = f"but must be a list of {actions.width} flags, one for each action"
     if mask.width != actions.width:
-        raise mask.error(mask.first_list or 0, f"{wanted} ({_listed(_names(actions))})")
+        raise mask.error(mask.first_list or 0, f"{wanted} ({listed(_names(actions))})")
     flags = mask.matches(r"(?i)([][(),\s]|true|false|[01](\.0*)?\b|[01]\.)+")
     mask.refuse(f"{mask.filled} AND NOT {flags}", wanted)
     allowed = mask.lists(actions.width, bool)
@@ -77,7 +77,7 @@ def tally(actions: Actions, chosen: Array) -> str:
     pairs = zip(chosen.T, actions.sizes, strict=True)
     counts = np.concatenate([np.bincount(branch, minlength=size) for branch, size in pairs])
     each = [f"{name} ({count:,})" for name, count in zip(_names(actions), counts, strict=True)]
-    line = f"actions tried: {_listed(each, _MOST_LISTED)}"
+    line = f"actions tried: {listed(each, _MOST_LISTED)}"
     if len(each) > _MOST_LISTED:
         line += f"; each of the {len(each):,} from {counts.min():,} to {counts.max():,} times"
     return line
@@ -163,7 +163,3 @@ def _named(values: list[Any]) -> Json:
 
 def _names(actions: Actions) -> list[str]:
     return [shown(value) for value in actions.description.get("values", [])] or actions.names()
-
-
-def _listed(items: list[str], most: int = 8) -> str:
-    return ", ".join(items[:most]) + (", ..." if items[most:] else "")

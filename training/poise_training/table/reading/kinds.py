@@ -10,7 +10,7 @@ import numpy as np
 from poise.policy.spaces import Array, Json, shown
 from poise_training.simulator.precision import merges
 from poise_training.table.reading.column import Column, misspelt
-from poise_training.table.reading.source import TableError, counted
+from poise_training.table.reading.source import TableError, counted, listed
 
 MOST_CATEGORIES = 1000
 FEWEST_ROWS = 5
@@ -27,6 +27,7 @@ _DATE = (
 )
 _DRESSED_NUMBER = r"[-+(\x{2212}]?[$€£¥]? ?-?\d[\d.,'\x{a0}\x{202f} ]*([eE][-+]?\d+)?[%$€£)]?"
 _BLURRED = "its values merge in float32; subtract an origin to learn from it"
+_CONSTANT = "it is the same in every row"
 _UNIX_TIMES = (1e9, 2.2e9)  # in seconds: 2001 to 2039
 
 
@@ -44,9 +45,10 @@ def kind_of(column: Column) -> Kind:
         return unused("it has no name, like an index")
     if not column.rows.has(f"{column.sql} IS NOT NULL"):
         return unused("it is empty")
-    if column.is_flags and column.rows.has(column.filled):
+    is_filled = column.rows.has(column.filled)
+    if is_filled and column.is_flags:
         return _flags(column.numbers())
-    if column.is_numbers and column.rows.has(column.filled) and not column.is_codes:
+    if is_filled and column.is_numbers and not column.is_codes:
         return _number(column, column.numbers())
     if column.first_list is not None:
         if column.first_uneven is None:
@@ -54,7 +56,7 @@ def kind_of(column: Column) -> Kind:
         if column.all(column.matches(r"\[.*")):
             place = column.rows.where(column.first_uneven)
             return unused(f"its lists differ in length or hold text ({place})")
-    if column.all(column.matches(_DATE)) and column.rows.has(column.filled):
+    if is_filled and column.all(column.matches(_DATE)):
         return unused("a date or a time; to learn from it, add a column such as the weekday")
     return _text(column)
 
@@ -71,7 +73,7 @@ def _box(values: Array, shape: list[int], words: str, **changes: object) -> Kind
     gaps = np.isnan(values).reshape(len(values), -1)
     is_constant = ((values == values[0]).reshape(gaps.shape) | (gaps & gaps[0])).all()
     if is_constant:
-        return unused("it is the same in every row")
+        return unused(_CONSTANT)
     box = {"type": "Box", "shape": shape, "dtype": "float32", "low": None, "high": None} | changes
     if missing := int(gaps.any(axis=1).sum()):
         return Kind(box | {"missing": True}, f"{words}; missing in {counted(missing, 'row')}")
@@ -130,13 +132,13 @@ def _text(column: Column) -> Kind:
     if not column.is_codes:
         _refuse_spoilt_numbers(column, distinct)
     if distinct == 1 and not gaps:
-        return unused("it is the same in every row")
+        return unused(_CONSTANT)
     if distinct > max(_FEW, filled / 2) or _is_named_id(column, distinct, filled):
         return unused("an id or free text, as its values seldom recur")
     if distinct > _FEW and np.mean([len(text) for text in counts]) > _LONGEST_CATEGORY:
         return unused("free text")
     kept = [t for i, t in enumerate(counts) if i < _SURE_CATEGORIES or counts[t] >= FEWEST_ROWS]
-    examples = ", ".join(map(shown, kept[:3])) + (", ..." if kept[3:] else "")
+    examples = listed([*map(shown, kept)], 3)
     words = f"text, with {counted(len(kept), 'value')} ({examples})"
     if rare := distinct - len(kept):
         words += f" and {rare:,} rarer, which count as unknown"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from poise.errors import UsageError, did_you_mean
 from poise.policy.spaces import shown
-from poise_training.table.reading.source import Name, Source, TableError, folded, label
+from poise_training.table.reading.source import Name, Source, TableError, folded, label, listed
 
 ROLES = {
     "action": "the action",
@@ -96,8 +96,8 @@ class Roles:
     def _lacking(self, source: Source, role: str) -> UsageError:
         wanted = self.columns.get(role, role)
         names = [label(name) for name in source.fields]
-        listed = ", ".join(map(shown, names[:12])) + (", ..." if names[12:] else "")
+        columns = listed([*map(shown, names)], 12)
         return UsageError(
             f"{source.name} has no column {wanted!r}{did_you_mean(wanted, names)}; "
-            f"name the {role}'s with --column {role}=NAME. Its columns are {listed}"
+            f"name the {role}'s with --column {role}=NAME. Its columns are {columns}"
         )

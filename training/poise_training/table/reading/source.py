@@ -54,5 +54,9 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
+def listed(items: list[str], most: int = 8) -> str:
+    return ", ".join(items[:most]) + (", ..." if items[most:] else "")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
