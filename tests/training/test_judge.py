@@ -32,7 +32,7 @@ class Script:
         self.budget = budget
         return played(*values["select"])
 
-    def play_off(self, values):
+    def play_off(self, values, horizon):
         return played(*values["play_off"])
 
     def confirm(self, values, steps, goal):

@@ -59,7 +59,7 @@ class Written:
         return replace(self, cause=cause.name, advice=advice)
 
     def _framed(self, lines: list[str], score_name: str) -> str:
-        spread = self.seeds and self.seeds.summary(score_name)
+        spread = self.seeds.summary(score_name) if self.seeds else None
         return "\n".join(filter(None, [spread, *lines, self.advice]))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from optuna.trial import FrozenTrial
 
-from poise_training.run.report import BLUE, GREY, ORANGE
+from poise_training.figures import BLUE, GREY, ORANGE
 from poise_training.tuning.space import Ranges
 
 
