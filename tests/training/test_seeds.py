@@ -92,12 +92,13 @@ def test_resuming_finishes_every_seed_as_if_left_alone(tmp_path, monkeypatch):
     assert (versions(resumed), resumed.version) == (versions(alone), alone.version)
 
 
-def test_in_other_processes_a_seed_gives_what_it_would_alone(tmp_path, monkeypatch):
+def test_in_other_processes_a_seed_gives_what_it_would_alone(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr("poise_training.repeats.repeat.cpu_count", lambda: 2)
     seen = set()
     settings = BRIEF | {"callback": lambda now: seen.add(now.seed)}
     result = train(doomed(3, crashes=True), tmp_path / "all", seeds=4, **settings)
     assert "died, with status 9" in result.seeds.runs[3].error and seen == {0, 1, 2}
+    assert capfd.readouterr().err == ""
     alone = train(toys.Cue, tmp_path / "alone", seed=2, **BRIEF)
     assert Policy.load(tmp_path / "all/seeds/2").version == alone.version
 

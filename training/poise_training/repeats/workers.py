@@ -165,6 +165,7 @@ def _work(parent: Connection, parcel: bytes) -> None:
         threading.Thread(target=listen, daemon=True).start()
         for seed in iter(heard.get, None):
             _send(parent, _attempt(partial(_unpack_and_do, parcel), seed, tell))
+        signal.raise_signal(signal.SIGTERM)  # or the listener's may land outside this block
 
 
 def _interrupt_once(*_: object) -> None:

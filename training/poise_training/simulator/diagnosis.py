@@ -38,9 +38,9 @@ class Diagnosis:
             or self._rare_reward()
             or self._divergence()
             or self._noise()
+            or self._few_updates()
             or self._short_horizon()
             or self._collapse()
-            or self._few_updates()
             or self._fatal_exploration()
             or self._still_rising()
             or self._hidden_state()
@@ -212,7 +212,8 @@ class Diagnosis:
         )
 
     def _explore_more(self) -> str:
-        return f"more --steps, and --set explore_hold={max(50, 4 * self.settings.explore_hold)}"
+        hold = max(50, 4 * (self.settings.explore_hold or 1))
+        return f"more --steps, and --set explore_hold={hold}"
 
     def _slow_down(self) -> str:
         rate, every = self.settings.learning_rate / 4, self.settings.target_every * 4
