@@ -212,7 +212,7 @@ class Diagnosis:
         )
 
     def _explore_more(self) -> str:
-        hold = max(50, 4 * (self.settings.explore_hold or 1))
+        hold = max(100, 4 * (self.settings.explore_hold or 1))
         return f"more --steps, and --set explore_hold={hold}"
 
     def _slow_down(self) -> str:
