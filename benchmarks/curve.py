@@ -14,7 +14,8 @@ import numpy as np
 
 import exact
 from poise.environments.episodes import Limit, Player
-from poise_training import api, presets
+from poise_training import presets
+from poise_training.simulator.start import new_run
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("env")
@@ -59,6 +60,6 @@ def watch(now):
 
 points, started = [], time.process_time()
 settings = presets.resolve(args.settings | {"env": args.env, "seed": args.seed, "parallel": False})
-with tempfile.TemporaryDirectory() as folder, api.new_run(None, Path(folder), settings) as run:
+with tempfile.TemporaryDirectory() as folder, new_run(None, Path(folder), settings) as run:
     run.complete([watch], bar=False)
 print(json.dumps(points))

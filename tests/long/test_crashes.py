@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 import torch
 
-from poise_training import api, presets, train
+from poise_training import presets, train
 from poise_training.agent.learner import Learner
 from poise_training.agent.network import Network
 from poise_training.replay import Transitions, replay_for
 from poise_training.run import checkpoint
+from poise_training.simulator.start import simulator_for
 from servers import eventually
 
 pytestmark = pytest.mark.long
@@ -52,7 +53,7 @@ def test_50_kills_change_nothing(tmp_path, env):
 
 def test_a_million_atari_steps_fit_on_disk(tmp_path):
     settings = presets.resolve({"env": "ALE/Pong-v5"}).fitted()
-    problem, count = api.simulator_for(None, settings).problem, settings.envs
+    problem, count = simulator_for(None, settings).problem, settings.envs
     replay = replay_for(problem, settings, file := tmp_path / "replay.bin")
     learner = Learner(Network(problem, settings), settings, torch.device("cpu"))
     states = np.random.default_rng(0).integers(0, 256, (count, 4, 84, 84), np.uint8)

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.long
 
 
 def test_the_reported_interval_holds_the_true_mean(tmp_path, monkeypatch):
-    monkeypatch.setattr("poise_training.run.report.plot", lambda *_: None)
+    monkeypatch.setattr("poise_training.run.plots.plot", lambda *_: None)
     settings = QUICK | {"steps": 400, "goal": 0.05, "final_episodes": 100}
     results = [train(quirks.Lottery, tmp_path / str(i), seed=i, **settings) for i in range(200)]
     held = sum(result.interval[0] < 0 < result.interval[1] for result in results)

@@ -64,8 +64,10 @@ def test_the_main_job(tmp_path, source):
         finally:
             server.terminate()
 
-    pip(python, "install", "-c", ROOT / "constraints.txt", f"poise[train] @ {url}")
-    assert "Return: 500\n" in run(poise, "demo").stdout
+    assert "pip install '.[train]'" in run(poise, "report", ".").stderr
+    if source == "git":  # the guides train from the wheel
+        pip(python, "install", "-c", ROOT / "constraints.txt", f"poise[train] @ {url}")
+        assert "Return: 500\n" in run(poise, "demo").stdout
 
 
 def uv(*arguments, **variables):

@@ -29,9 +29,9 @@ SETTINGS = presets.resolve({"env": None}, "table")
 
 @pytest.fixture(autouse=True)
 def no_plot(monkeypatch):
-    monkeypatch.setattr("poise_training.run.report.plot", lambda *_: None)
-    monkeypatch.setattr("poise_training.run.report.plot_table", lambda *_: None)
-    monkeypatch.setattr("poise_training.run.report.plot_seeds", lambda *_: None)
+    monkeypatch.setattr("poise_training.run.plots.plot", lambda *_: None)
+    monkeypatch.setattr("poise_training.run.plots.plot_table", lambda *_: None)
+    monkeypatch.setattr("poise_training.run.plots.plot_seeds", lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

@@ -16,8 +16,8 @@ from poise import Policy
 from poise.errors import EnvError
 from poise.machine import cpu_count
 from poise_training import presets, train
-from poise_training.api import simulator_for
 from poise_training.settings import Settings
+from poise_training.simulator.start import simulator_for
 from runs import QUICK, replayed, run
 from servers import environment
 

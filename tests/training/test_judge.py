@@ -11,13 +11,15 @@ import quirks
 import toys
 from poise.environments.episodes import Played
 from poise.errors import UsageError
-from poise_training import Result, api, train
+from poise_training import Result, train
 from poise_training.agent.learner import Learner
+from poise_training.run import checkpoint
 from poise_training.run.history import History
 from poise_training.run.judge import Candidate, Judge, Report
 from poise_training.run.result import Baseline
 from poise_training.settings import Settings
 from poise_training.simulator.scorer import Scorer
+from poise_training.simulator.start import simulator_for
 from runs import QUICK, replayed, run
 
 
@@ -182,7 +184,7 @@ def test_without_goal_streak_no_training_episode_meets_a_goal():
 
 def test_each_purpose_has_episodes_of_its_own():
     settings = Settings(steps=200, final_episodes=20, eval_episodes=20)
-    scorer = Scorer(api.simulator_for(quirks.Lottery, settings), settings)
+    scorer = Scorer(simulator_for(quirks.Lottery, settings), settings)
 
     def values(states):
         return np.zeros((len(states), 2))
@@ -221,7 +223,7 @@ def test_best_reward_changes_no_figure(tmp_path, env, best_reward):
 
 def test_confirming_ends_once_the_goal_is_out_of_reach():
     settings = Settings(confirm_episodes=50, final_episodes=9, best_reward=1)
-    scorer = Scorer(api.simulator_for(None, settings), settings)
+    scorer = Scorer(simulator_for(None, settings), settings)
 
     def push_left(states):
         return np.zeros((len(states), 2))
@@ -266,7 +268,7 @@ def test_from_applies_a_new_reward_scale_and_refuses_what_it_cannot_apply(tmp_pa
     train(toys.Cue, tmp_path / "old", **QUICK)
     starting = {"start_from": tmp_path / "old", "steps": 40, "progress": False}
     train(toys.Cue, tmp_path / "new", reward_scale=0.6, **starting)
-    old, new = (api.checkpoint.load(tmp_path / name).policy.candidate for name in ("old", "new"))
+    old, new = (checkpoint.load(tmp_path / name).policy.candidate for name in ("old", "new"))
     assert new.weights["layers.3.unit"] == old.weights["layers.3.unit"] / 2
     with pytest.raises(UsageError, match="need normalize = True"):
         train(toys.Cue, tmp_path / "other", normalize=False, **starting)

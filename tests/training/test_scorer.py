@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from poise_training import api
 from poise_training.settings import Settings
 from poise_training.simulator.scorer import Scorer
+from poise_training.simulator.start import simulator_for
 
 
 class Walk(gym.Env):
@@ -36,7 +36,7 @@ class Walk(gym.Env):
 
 def scorer_with(length=5, **settings):
     settings = Settings(parallel=False, **settings)
-    return Scorer(api.simulator_for(lambda: Walk(length), settings), settings)
+    return Scorer(simulator_for(lambda: Walk(length), settings), settings)
 
 
 def highest(states):

@@ -14,7 +14,7 @@ from poise.machine import cpu_count
 from poise_training.repeats.juries import Entrant, Jury
 from poise_training.repeats.plan import Plan, folder_of, origin
 from poise_training.repeats.workers import Watch, Workers
-from poise_training.run import checkpoint, report
+from poise_training.run import checkpoint, plots, records, watching
 from poise_training.run.checkpoint import Checkpoint
 from poise_training.run.export import export
 from poise_training.run.history import Progress
@@ -36,8 +36,8 @@ class Repeat:
         count = 1 if one_at_a_time else min(plan.count, cpu_count())
         self._workers = Workers(partial(_train, opener, plan.settings, folder), count)
 
-    def complete(self, watchers: list[report.Watcher], bar: bool) -> Any:
-        (self.folder / report.RESULT).unlink(missing_ok=True)
+    def complete(self, watchers: list[watching.Watcher], bar: bool) -> Any:
+        (self.folder / records.RESULT).unlink(missing_ok=True)
         try:
             with self._watching(watchers, bar) as watch:
                 self._workers.run(self.plan.seeds, watch)
@@ -54,17 +54,17 @@ class Repeat:
         return self._publish(winner, entrants, interrupted=False)
 
     @contextmanager
-    def _watching(self, watchers: list[report.Watcher], bar: bool) -> Iterator[Watch]:
+    def _watching(self, watchers: list[watching.Watcher], bar: bool) -> Iterator[Watch]:
         budget = self.plan.settings.steps
         steps = dict.fromkeys(self.plan.seeds, 0)
-        with report.steps_bar(0, budget * self.plan.count, shown=bar) as all_steps:
+        with watching.steps_bar(0, budget * self.plan.count, shown=bar) as all_steps:
 
             def watch(seed: int, now: Progress) -> bool:
                 steps[seed] = min(now.steps, budget)
                 if now.evaluation is not None:
                     all_steps.set_postfix(seed=seed, greedy=now.evaluation, refresh=False)
                 all_steps.update(sum(steps.values()) - all_steps.n)
-                return report.goes_on(watchers, replace(now, seed=seed))
+                return watching.goes_on(watchers, replace(now, seed=seed))
 
             yield watch
 
@@ -72,8 +72,8 @@ class Repeat:
         entrants = []
         for seed in self.plan.seeds:
             place = folder_of(seed, self.folder)
-            if seed not in self._workers.failures and (place / report.RESULT).exists():
-                figures = json.loads((place / report.RESULT).read_bytes())
+            if seed not in self._workers.failures and (place / records.RESULT).exists():
+                figures = json.loads((place / records.RESULT).read_bytes())
                 result = self.jury.result_type(**figures | {"policy": place / "policy.onnx"})
                 entrants.append(Entrant(seed, checkpoint.load(place), result))
         return entrants
@@ -88,9 +88,9 @@ class Repeat:
         runs = [self._row(seed, results.get(seed)) for seed in self.plan.seeds]
         spread = Spread.of(runs, winner.seed, interrupted)
         result = replace(winner.result, policy=path, version=version, seeds=spread)
-        report.write_result(result, folder)
+        records.write_result(result, folder)
         places = {seed: folder_of(seed, folder) for seed in results}
-        report.plot_seeds(places, winner.seed, folder / "training.png")
+        plots.plot_seeds(places, winner.seed, folder / "training.png")
         return result
 
     def _row(self, seed: int, result: Any) -> SeedRun:
@@ -110,7 +110,7 @@ def _standing(entrant: Entrant) -> tuple[bool, float]:
 
 
 def _train(
-    opener: Opener, settings: Settings, folder: Path, seed: int, watcher: report.Watcher
+    opener: Opener, settings: Settings, folder: Path, seed: int, watcher: watching.Watcher
 ) -> None:
     with opener(folder_of(seed, folder), settings.but(seed=seed), origin(folder)) as run:
         run.complete([watcher], bar=False)

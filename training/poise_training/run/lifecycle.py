@@ -9,7 +9,7 @@ from typing import Any
 from poise.files import replacing
 from poise.policy.spaces import Array
 from poise_training.problem import Problem
-from poise_training.run import checkpoint, report
+from poise_training.run import checkpoint, records, watching
 from poise_training.run.checkpoint import Checkpoint, Outset, Snapshot
 from poise_training.run.describe import exportable
 from poise_training.run.export import Exportable, export
@@ -40,8 +40,8 @@ class Run(ABC):
         self._policy = saved.policy
         self._started -= saved.run.seconds
 
-    def complete(self, watchers: list[report.Watcher], bar: bool) -> Any:
-        (self.folder / report.RESULT).unlink(missing_ok=True)
+    def complete(self, watchers: list[watching.Watcher], bar: bool) -> Any:
+        (self.folder / records.RESULT).unlink(missing_ok=True)
         self._save(self.snapshot())
         with replacing(self.folder / "config.toml") as file:
             file.write(to_toml(self.settings.model_dump()).encode())
@@ -77,22 +77,22 @@ class Run(ABC):
     def seconds(self) -> float:
         return time.perf_counter() - self._started
 
-    def _train(self, watchers: list[report.Watcher], bar: bool) -> None:
+    def _train(self, watchers: list[watching.Watcher], bar: bool) -> None:
         trainer, experience = self.trainer, self.trainer.experience
         report_every, report_due = max(1, trainer.schedule_steps // _REPORTS), 0
         with ExitStack() as stack:
             if self.settings.tensorboard:
-                board = report.tensorboard(self.folder, experience.steps)
+                board = watching.tensorboard(self.folder, experience.steps)
                 watchers.append(stack.enter_context(board))
             if bar:
-                progress_bar = report.progress_bar(experience.steps, self.settings.steps)
+                progress_bar = watching.progress_bar(experience.steps, self.settings.steps)
                 watchers.append(stack.enter_context(progress_bar))
             for evaluation in trainer.rounds():
                 if experience.steps >= report_due or evaluation is not None:
                     report_due = (experience.steps // report_every + 1) * report_every
                     now = trainer.progress(evaluation)
                     trainer.history.note(now)
-                    if not report.goes_on(watchers, now):
+                    if not watching.goes_on(watchers, now):
                         break
                 if experience.rounds % self.settings.rounds_per_checkpoint == 0:
                     self._save(self.snapshot())
@@ -110,9 +110,9 @@ class Run(ABC):
         assert self._policy
         path, seconds = self.folder / "policy.onnx", self.seconds()
         version = export(self._policy, path).version
-        report.write_curves(self.trainer.history, self.folder)
+        records.write_curves(self.trainer.history, self.folder)
         self.draw()
         steps, updates = self.trainer.experience.steps, self.trainer.learner.updates
         result = self.result(Written(path, version, steps, updates, seconds))
-        report.write_result(result, self.folder)
+        records.write_result(result, self.folder)
         return result

@@ -9,7 +9,7 @@ from poise.review.confidence import interval
 from poise_training.agent.learner import Learner
 from poise_training.agent.network import seeded_network
 from poise_training.replay import replay_for
-from poise_training.run import process, report
+from poise_training.run import plots, process, records
 from poise_training.run.export import Exporter
 from poise_training.run.judge import Conclusion, Judge
 from poise_training.run.lifecycle import Run
@@ -58,8 +58,8 @@ class SimulatorRun(Run):
 
     def draw(self) -> None:
         history, title = self.trainer.history, self.settings.env or "Training"
-        report.write_episodes(history, self.folder / "episodes.csv")
-        report.plot(history, title, self._baseline.mean, self.folder / "training.png")
+        records.write_episodes(history, self.folder / "episodes.csv")
+        plots.plot(history, title, self._baseline.mean, self.folder / "training.png")
 
     def result(self, written: Written) -> Result:
         goal, baseline = self.settings.goal, self._baseline

@@ -12,7 +12,7 @@ from poise.errors import UsageError
 from poise_training import presets
 from poise_training.agent.learner import Learner
 from poise_training.agent.network import seeded_network
-from poise_training.run import process, report
+from poise_training.run import plots, process
 from poise_training.run.checkpoint import Checkpoint, Outset, Snapshot
 from poise_training.run.export import Exporter
 from poise_training.run.judge import Candidate, Judge
@@ -22,7 +22,8 @@ from poise_training.run.result import Cause, Written
 from poise_training.settings import FITTED, MEANING, Fitted
 from poise_training.table import caution
 from poise_training.table.estimate import Estimate, Estimator
-from poise_training.table.sources import HeldOut, Recital
+from poise_training.table.experience import Recital
+from poise_training.table.scoring import HeldOut
 from poise_training.table.split import Split
 from poise_training.table.table import Table
 
@@ -144,7 +145,7 @@ class TableRun(Run):
 
     def draw(self) -> None:
         logged = self._found.logged_return if self._found else None
-        report.plot_table(self.trainer.history, logged, self.folder / "training.png")
+        plots.plot_table(self.trainer.history, logged, self.folder / "training.png")
 
     def snapshot(self) -> Snapshot:
         """It is quicker to train again than to save the table, so there is nothing to resume."""

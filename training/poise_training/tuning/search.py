@@ -22,10 +22,10 @@ from poise.errors import PoiseError
 from poise.files import merge, read_toml
 from poise.machine import cpu_count
 from poise_training import presets
-from poise_training.api import simulator_for
 from poise_training.run.folder import name_for
 from poise_training.run.history import Progress
 from poise_training.settings import MACHINE, Settings, to_toml
+from poise_training.simulator.start import simulator_for
 from poise_training.tuning import outputs, space, study, trial
 from poise_training.tuning.plot import plot
 

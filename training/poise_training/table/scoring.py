@@ -1,39 +1,12 @@
-"""What the loop is handed for a table: its experience, and its scores."""
+"""What the judge is handed in place of a simulator's episodes."""
 
 import numpy as np
 
 from poise.environments.episodes import Played
 from poise.policy.spaces import Array
 from poise_training.problem import Values
-from poise_training.replay import Replay
-from poise_training.run.history import Episode
 from poise_training.run.judge import Report
-from poise_training.state import Stateful
-from poise_training.table import models
 from poise_training.table.estimate import Estimator
-
-
-class Recital(Stateful):
-    """The replay is full from the start, so a step only counts."""
-
-    saved = ("steps",)
-    epsilon = 0.0
-
-    def __init__(self, replay: Replay) -> None:
-        self.steps = 0
-        self.rounds = 0
-        self._replay = replay
-
-    def advance(self, values: Values | None, progress: float) -> list[Episode]:
-        self.steps += 1
-        self.rounds += 1
-        return []
-
-    def typical_reward(self) -> float:
-        return models.typical_reward(self._replay)
-
-    def can_pause(self) -> bool:
-        return True
 
 
 class HeldOut:

@@ -1,87 +1,14 @@
-"""Show a run: a progress bar and TensorBoard while it goes, files and a plot afterwards."""
+"""A run's `training.png`."""
 
-import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from poise.errors import needing_extra
-from poise.files import replacing
-from poise.policy.spaces import Array
 from poise_training import figures
 from poise_training.figures import BLUE, GREY, ORANGE
-from poise_training.run.history import History, Progress
-from poise_training.run.result import Written
-
-Watcher = Callable[[Progress], object]
-
-RESULT = "result.json"
-
-
-def goes_on(watchers: list[Watcher], now: Progress) -> bool:
-    """Every watcher is told, and any may say False."""
-    answers = [watcher(now) for watcher in watchers]
-    return not any(answer is False for answer in answers)
-
-
-def steps_bar(start: int, total: int, shown: bool = True) -> "tqdm[Any]":
-    return tqdm(
-        initial=start,
-        total=total,
-        unit=" steps",
-        unit_scale=True,
-        mininterval=0.3,
-        disable=not shown,
-    )
-
-
-@contextmanager
-def progress_bar(start: int, total: int) -> Iterator[Watcher]:
-    shown: dict[str, float] = {}
-    with steps_bar(start, total) as bar:
-
-        def show(now: Progress) -> None:
-            latest = {"return": now.recent_return, "greedy": now.evaluation, "ε": now.epsilon}
-            shown.update({name: value for name, value in latest.items() if value is not None})
-            bar.set_postfix(shown, refresh=False)
-            bar.update(min(now.steps, total) - bar.n)
-
-        yield show
-
-
-@contextmanager
-def tensorboard(folder: Path, start: int) -> Iterator[Watcher]:
-    with needing_extra("tensorboard", "TensorBoard"):
-        from torch.utils.tensorboard import SummaryWriter
-
-    def log(now: Progress) -> None:
-        for name, value in asdict(now).items():
-            if name != "steps" and value is not None:
-                writer.add_scalar(name, value, now.steps)
-
-    with SummaryWriter(folder, purge_step=start + 1) as writer:
-        yield log
-
-
-def write_result(result: Written, folder: Path) -> None:
-    with replacing(folder / RESULT) as file:
-        file.write(json.dumps(asdict(result), default=str, indent=2).encode())
-
-
-def write_curves(history: History, folder: Path) -> None:
-    for name, curve in (("evaluations", history.evaluations), ("learning", history.learning)):
-        _write_csv(curve.columns, curve.rows(), "%.12g", folder / f"{name}.csv")
-
-
-def write_episodes(history: History, path: Path) -> None:
-    rows = history.episodes.rows()
-    numbered = np.column_stack([np.arange(len(rows)) + 1, rows])
-    _write_csv(("episode", *history.episodes.columns), numbered, "%d,%d,%.10g,%d,%.4g", path)
+from poise_training.run.history import History
 
 
 def plot(history: History, title: str, random_return: float, path: Path) -> None:
@@ -127,11 +54,6 @@ def plot_seeds(folders: Mapping[int, Path], chosen: int, path: Path) -> None:
     axes.set(xlabel="steps", ylabel="mean return")
     axes.legend(frameon=False)
     figures.save(figure, path)
-
-
-def _write_csv(columns: tuple[str, ...], rows: Array, form: str, path: Path) -> None:
-    with replacing(path) as file:
-        np.savetxt(file, rows, form, delimiter=",", header=",".join(columns), comments="")
 
 
 def _draw_evaluations(
