@@ -29,8 +29,9 @@ _ID = {"type": ["string", "integer"], "minLength": 1, "maxLength": LONGEST_ID}
 
 def document(service: Service) -> Json:
     listed = object_of({"name": TEXT, "version": TEXT}, closed=False)
-    policies = object_of({"policies": array_of(listed), "default": {"type": ["string", "null"]}})
-    paths: Json = {"/policies": _get("List the policies", policies)}
+    default = {"type": ["string", "null"]}
+    listing = {"policies": array_of(listed), "default": default, "refused": array_of(TEXT)}
+    paths: Json = {"/policies": _get("List the policies", object_of(listing))}
     for name, served in sorted(service.registry.served.items()):
         acting = _act(served, service.limits.batch_size(served))
         about = _get("Describe a policy", listed)

@@ -4,6 +4,7 @@ from importlib import resources
 from pathlib import PurePath
 
 from poise.errors import RequestError
+from poise.policy.spaces import Json
 from poise.service.answering import Route
 from poise.service.api import inference, openapi
 from poise.service.api.act import act
@@ -11,6 +12,7 @@ from poise.service.api.reward import reward
 from poise.service.core import Service
 from poise.service.messages import Reply, Request, json_reply
 from poise.service.monitoring.exposition import Exposition
+from poise.service.policies.lineup import Lineup
 
 _PAGE = {file.name: file for file in (resources.files("poise.service") / "page").iterdir()}
 _TYPES = {
@@ -32,19 +34,28 @@ _PAGE_HEADERS = (
 
 def describe(service: Service, request: Request) -> Reply:
     lineup = service.registry.lineup(request.args)
-    options = service.options
-    live = {"explore": options.explore, "trial": lineup.trial(options.candidate_share)}
-    return json_reply(lineup.face.description | live)
+    return json_reply(lineup.face.description | _standing(service, lineup))
 
 
 def list_policies(service: Service, request: Request) -> Reply:
-    everything = service.registry.served
-    default = service.registry.default if service.registry.default in everything else None
+    registry = service.registry
+    lineups = registry.lineups()
     listed = [
-        {key: everything[name].description[key] for key in ("name", "version", "env")}
-        for name in sorted(everything)
+        {key: lineup.face.description[key] for key in ("name", "version", "env")}
+        | _standing(service, lineup)
+        for _, lineup in sorted(lineups.items())
     ]
-    return json_reply({"policies": listed, "default": default})
+    default = registry.default if registry.default in lineups else None
+    return json_reply({"policies": listed, "default": default, "refused": sorted(registry.refused)})
+
+
+def _standing(service: Service, lineup: Lineup) -> Json:
+    """Who decides real requests, which can change while a version stays."""
+    return {
+        "explore": service.options.explore,
+        "trial": lineup.trial(service.options.candidate_share),
+        "needs_default_action": lineup.incumbent is None,
+    }
 
 
 def health(service: Service, request: Request) -> Reply:

@@ -84,6 +84,10 @@ class Registry:
             raise RequestError(only_one, "not_found")
         return lineup
 
+    def lineups(self) -> dict[str, Lineup]:
+        """By their policies' names, so without the candidates' own."""
+        return {name: each for name, each in self._lineups.items() if name == each.face.name}
+
     def find(self, args: dict[str, str]) -> Served:
         return self.lineup(args).face
 
@@ -116,9 +120,8 @@ class Registry:
         return refused
 
     def _publish(self) -> None:
-        lineups = line_up(self._loaded, self._files)
-        self._lineups = lineups
-        self.served = {name: each.face for name, each in lineups.items() if name == each.face.name}
+        self._lineups = line_up(self._loaded, self._files)
+        self.served = {name: each.face for name, each in self.lineups().items()}
 
     def _with_files(self) -> set[str]:
         return set(map(name_of, self._files.keys() & self._loaded.keys()))

@@ -8,6 +8,7 @@ import orjson
 
 from poise.errors import PolicyError, RequestError
 from poise.policy import Decisions, Policy
+from poise.policy.action_form import with_few_digits
 from poise.policy.spaces import Array, Json
 from poise.service.monitoring.familiarity import Familiarity
 from poise.service.policies.succession import obstacle
@@ -37,7 +38,25 @@ class Served:
 def _describe(name: str, policy: Policy) -> Json:
     columns = policy.masks.columns
     about = {"name": name, "version": policy.version, **vars(policy.metadata.public())}
-    return about | {"mask_column": columns.start if columns else None}
+    return about | {
+        "mask_column": columns.start if columns else None,
+        "branches": _branches(policy),
+    }
+
+
+def _branches(policy: Policy) -> list[Json]:
+    """Another tool's file has no choices, unless it gives Q-values."""
+    form = policy.form
+    are_ordered = [
+        "levels" in leaf.description or not leaf.whole
+        for leaf in form.space.leaves
+        for _ in range(leaf.size)
+    ]
+    levels = policy.actions.levels if policy.actions else [np.empty(0)] * form.branches
+    return [
+        {"name": name, "choices": form.values or with_few_digits(own).tolist(), "ordered": ordered}
+        for name, own, ordered in zip(form.branch_names(), levels, are_ordered, strict=True)
+    ]
 
 
 def _example_body(policy: Policy) -> bytes:
