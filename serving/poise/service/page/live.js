@@ -1,73 +1,140 @@
 // CartPole, played in real time with every action asked of the service.
 
-import * as cartpole from "./cartpole.js";
+import { barsFor } from "./bars.js";
+import { SECONDS_PER_STEP, episodeLimit, hasFailed, hasFallen, start, step } from "./cartpole.js";
+import { Job, sleep } from "./job.js";
+import { clamp, counted } from "./numbers.js";
+import { allowDragging, draw, drawShove, isHeld, onDrag } from "./scene.js";
 import { act } from "./service.js";
-import { $, showBars, showFacts } from "./view.js";
+import { $, note, say, showFacts } from "./view.js";
 
 const SHOVE = 0.5; // radians a second, added to the pole's spin
-const EPISODE_STEPS = 500;
+const STEP_MS = 1000 * SECONDS_PER_STEP;
+const FIGURES_MS = 100; // figures that change more often cannot be read
+const BREAK_MS = 1200; // between episodes
+const FLAT = Math.PI / 2;
+const NONE = "–";
 
-let policy = null, state = cartpole.start(), steps = 0, shoved = 0, roundTrip = 0;
-let paused = matchMedia("(prefers-reduced-motion: reduce)").matches;
+const playing = new Job();
+let policy = null;
+let state = start(); // replaced and never changed, so that a reply's own state can be recognised
+let isPaused = matchMedia("(prefers-reduced-motion: reduce)").matches;
+let isAnswered = false; // an episode is under way, and the service keeps up
+let figuresDue = 0;
 
-export function showLive(described) {
-  const { env, state_space: space } = described;
-  const fits = /^CartPole-v\d$/.test(env?.id) && !env.wrappers.length && !described.history && `${space.shape}` === "4";
-  policy = fits ? described : null;
-  $("live").hidden = !fits;
+export function startPlaying(described) {
+  const limit = episodeLimit(described);
+  policy = described;
+  $("live").hidden = !limit;
+  $("last-return").textContent = $("round-trip").textContent = NONE;
+  $("player").textContent = `The ${policy.role?.toLowerCase() ?? "service"} chooses every move.`;
+  say($("outcome"), "");
+  if (!limit) return;
+  playing.start(async (signal) => {
+    for (;;) await showEnd(await playEpisode(limit, signal), signal);
+  });
 }
 
-const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export function stopPlaying() {
+  playing.stop();
+  setAnswered(false);
+}
 
-async function advance(acting) {
-  state[3] += shoved;
-  shoved = 0;
-  const asked = performance.now();
-  const reply = await act(acting, { state });
-  const took = performance.now() - asked;
-  roundTrip = roundTrip ? 0.85 * roundTrip + 0.15 * took : took;
+async function playEpisode(limit, signal) {
+  let steps = 0;
+  let memory = policy.history ? null : undefined;
+  let due = 0;
+  moveTo(start());
+  showUnanswered("");
+  $("return").textContent = steps;
+  while (steps < limit && !hasFailed(state)) {
+    const asked = state;
+    const sent = performance.now();
+    const reply = await act(policy, { state, memory }, signal, showUnanswered);
+    const now = performance.now();
+    setAnswered(true);
+    if (now > figuresDue) showFigures(asked, reply, now - sent);
+    due = Math.max(due + STEP_MS, now);
+    await sleep(due - now, signal);
 
-  if (steps % 5 === 0) { // figures that change on every step cannot be read
-    showBars($("live-bars"), acting, reply);
-    showFacts($("live-state"), state.map((value, i) => [acting.features[i], value.toFixed(3)]));
-    $("round-trip").textContent = `${roundTrip.toFixed(1)} ms`;
+    if (isResting()) showFigures(asked, reply, now - sent);
+    while (isResting() && state === asked) await sleep(STEP_MS, signal);
+    if (state !== asked) continue; // shoved or dragged since
+    memory = reply.memory;
+    moveTo(step(state, reply.action));
+    $("return").textContent = ++steps;
   }
-  state = cartpole.step(state, reply.action);
-  $("return").textContent = ++steps;
-  $("cart").setAttribute("transform", `translate(${state[0]})`);
-  $("pole").setAttribute("transform", `rotate(${(state[2] * 180) / Math.PI})`);
-  if (cartpole.hasFallen(state) || steps === EPISODE_STEPS) {
-    $("last-return").textContent = steps;
-    await sleep(800);
-    [state, steps, shoved] = [cartpole.start(), 0, 0];
+  return steps;
+}
+
+async function showEnd(steps, signal) {
+  const failure = hasFallen(state) ? "The pole fell" : "The cart ran off the track";
+  const isFailure = hasFailed(state);
+  showUnanswered("The episode is over.");
+  say($("outcome"), isFailure ? `${failure} after ${counted(steps, "step")}.` : `Balanced for all ${counted(steps, "step")}.`, isFailure);
+  $("last-return").textContent = steps;
+  for (let falling = state; isFailure && Math.abs(falling[2]) < FLAT; ) {
+    falling = step(falling).with(0, state[0]);
+    draw(falling.with(2, clamp(falling[2], -FLAT, FLAT)), true);
+    await sleep(STEP_MS, signal);
   }
+  do await sleep(BREAK_MS, signal);
+  while (isResting());
+  say($("outcome"), `Last episode: ${$("outcome").textContent.toLowerCase()}`, false);
 }
 
-async function run() {
-  for (let due = 0; ; ) {
-    due = Math.max(due + 1000 * cartpole.SECONDS_PER_STEP, performance.now());
-    await sleep(due - performance.now());
-    const resting = paused || document.hidden || document.body.classList.contains("gone");
-    if (policy && !resting) await advance(policy).catch(() => sleep(1000)); // the header says why
-  }
+const isResting = () => isPaused || isHeld() || document.hidden;
+
+function moveTo(next) {
+  state = next;
+  draw(state);
 }
 
-function shove(strength) {
-  if (!paused) shoved += SHOVE * strength;
+function showState(shown) {
+  showFacts($("live-state"), shown.map((value, i) => [policy.features[i], value.toFixed(3)]));
 }
 
-function setPaused(value) {
-  paused = value;
-  $("pause").textContent = paused ? "Play" : "Pause";
+function showFigures(asked, reply, roundTrip) {
+  figuresDue = performance.now() + FIGURES_MS;
+  showState(asked);
+  $("live-bars").replaceChildren(...barsFor(policy, reply));
+  $("round-trip").textContent = `${roundTrip.toFixed(roundTrip < 10 ? 1 : 0)} ms`;
+}
+
+function showUnanswered(why) {
+  setAnswered(false);
+  showState(state);
+  $("live-bars").replaceChildren(note(why));
+  figuresDue = 0;
+}
+
+function setAnswered(value) {
+  isAnswered = value;
+  showControls();
+}
+
+const mayShove = () => isAnswered && !isPaused;
+
+function showControls() {
+  say($("pause"), isPaused ? "Play" : "Pause");
+  $("shove-left").disabled = $("shove-right").disabled = !mayShove();
+  allowDragging(mayShove());
+}
+
+function shove(direction) {
+  if (!mayShove()) return;
+  moveTo(state.with(3, state[3] + direction * SHOVE));
+  drawShove(direction);
 }
 
 $("shove-left").onclick = () => shove(-1);
 $("shove-right").onclick = () => shove(1);
-$("pause").onclick = () => setPaused(!paused);
-$("scene").onpointermove = (event) => event.buttons && shove((8 * event.movementX) / $("scene").clientWidth);
-addEventListener("keydown", (event) => {
-  const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (direction && !event.repeat && !event.target.matches("input, select, textarea")) shove(direction);
+$("pause").onclick = () => {
+  isPaused = !isPaused;
+  showControls();
+};
+onDrag(() => state, moveTo);
+addEventListener("keydown", ({ key, repeat, altKey, metaKey, target }) => {
+  const direction = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  if (direction && !repeat && !altKey && !metaKey && !target.matches("input, select, textarea")) shove(direction);
 });
-setPaused(paused);
-run();

@@ -1,80 +1,123 @@
 // Follow the service: its key, its policies, their versions, and whether it is there at all.
 
-import { showForm } from "./ask.js";
-import { showLive } from "./live.js";
-import { call, key, pathOf } from "./service.js";
-import { inWords, isDiscrete, needsMask } from "./space.js";
-import { $, element, short, showFacts } from "./view.js";
+import { showAbout } from "./about.js";
+import { addressedPolicy, choosePolicy } from "./address.js";
+import { startAsking, stopAsking } from "./ask.js";
+import { Job, sleep } from "./job.js";
+import { askForKey, closePrompt, key, onKey } from "./key.js";
+import { startPlaying, stopPlaying } from "./live.js";
+import { call, expecting, needsKey, pathOf, persist } from "./service.js";
+import { announce } from "./status.js";
+import { $, option, say } from "./view.js";
 
-let shown = null, needsKey = "guarded" in document.body.dataset && !key.get();
+const POLL_MS = 1000;
 
-async function follow() {
-  $("key-form").hidden = !needsKey;
-  if (needsKey) return;
-  try {
-    const { policies, default: usual } = await call("policies");
-    if (!policies.length) return say("The service has no policies.", true);
-    const { name, version } = choose(policies, usual);
-    if (shown !== `${name} ${version}`) {
-      show({ ...(await call(pathOf(name))), isDefault: name === usual });
-      shown = `${name} ${version}`;
+const main = document.querySelector("main");
+const following = new Job();
+let isLocked = "guarded" in document.body.dataset && !key();
+let shown = null; // the identity of what is on screen
+
+const identity = ({ name, version, trial, explore, needs_default_action }, usual) =>
+  JSON.stringify([name, version, trial, explore, needs_default_action, name === usual]);
+const dim = () => main.classList.add("stale");
+
+function follow() {
+  following.start(async (signal) => {
+    for (;;) {
+      await persist(() => look(signal), signal, dim);
+      await sleep(POLL_MS, signal);
     }
-    say(`Serving version ${version}`, false);
+  });
+}
+
+async function look(signal) {
+  if (isLocked && !key() && (await needsKey(signal))) return lock();
+  try {
+    await showListing(await call("policies", signal), signal);
   } catch (error) {
-    shown = null;
-    if (error.code !== "unauthorized") return say("The service is not answering. Trying again…", true);
-    say(key.get() ? "That key is wrong." : "Waiting for the key", true);
-    key.forget();
-    needsKey = document.querySelector("main").hidden = true;
-    $("key-form").hidden = false;
+    if (error.status !== 401) throw error;
+    lock();
   }
+}
+
+function lock() {
+  isLocked = true;
+  close("Waiting for the key");
+  $("policies").hidden = true;
+  askForKey();
+}
+
+async function showListing({ policies, default: usual, refused }, signal) {
+  isLocked = false;
+  closePrompt();
+  const listed = choose(policies, usual);
+  if (!listed) return close("The service has no policies.");
+  if (shown !== identity(listed, usual)) {
+    stop(`Loading ${listed.name}…`);
+    const sides = await describe(listed.name, usual, signal);
+    showAbout(sides);
+    startPlaying(sides[0]);
+    startAsking(sides);
+    shown = identity(sides[0], usual);
+    announce(listed.trial ? `Version ${listed.trial.candidate} is on trial` : `Serving version ${sides[0].version}`, true);
+  }
+  say($("notice"), noticesFor(listed, refused).filter(Boolean).join(" "));
+  main.hidden = false;
+  main.classList.remove("stale");
 }
 
 function choose(policies, usual) {
-  const chooser = $("policies"), names = policies.map(({ name }) => name);
-  const wanted = [chooser.value, usual, ...names].find((name) => names.includes(name));
-  if (`${[...chooser.options].map(({ value }) => value)}` !== `${names}`) {
-    chooser.replaceChildren(...names.map((name) => element("option", { value: name }, name)));
-    chooser.value = wanted;
-  }
-  $("chooser").hidden = names.length < 2;
-  return policies[names.indexOf(wanted)];
+  const menu = $("policies");
+  const names = policies.map(({ name }) => name);
+  const chosen = [addressedPolicy(), menu.value, usual, names[0]].find((name) => names.includes(name));
+  const offered = [...menu.options].map(({ value }) => value);
+  if (`${offered}` !== `${names}`) menu.replaceChildren(...names.map((name) => option(name, name)));
+  if (menu.value !== chosen) menu.value = chosen;
+  menu.hidden = names.length < 2;
+  return policies[names.indexOf(chosen)];
 }
 
-function show(policy) {
-  const { evaluation: score, actions } = policy;
-  const choices = isDiscrete(policy) ? actions.join(", ") : inWords(policy.action_space);
-  const facts = {
-    Environment: policy.env?.id ?? "not stated",
-    State: inWords(policy.state_space),
-    Actions: choices ? `${choices}${needsMask(policy) ? "; needs a mask" : ""}` : "not stated",
-    ...(policy.history && { Memory: policy.history > 1 ? `the last ${policy.history} steps` : "the last step" }),
-    "Mean return": score ? `${short(score.mean_return)} over ${score.episodes.toLocaleString("en")} episodes` : "not stated",
-    ...(score && { "Random policy": short(score.random_return), Trained: `${score.steps.toLocaleString("en")} steps, seed ${policy.seed}` }),
-    Name: policy.name,
-    Version: policy.version,
-  };
-  showFacts($("about"), Object.entries(facts));
-  showLive(policy);
-  showForm(policy);
-  document.querySelector("main").hidden = false;
+// The policy; and after it the candidate, if a trial has both.
+async function describe(name, usual, signal) {
+  const path = pathOf(name);
+  const policy = { ...(await call(path, signal)), path, isDefault: name === usual };
+  const { trial } = policy;
+  if (!trial) return [policy];
+  if (!trial.incumbent) return [{ ...policy, role: "Candidate" }];
+  const beside = pathOf(`${name}.candidate`);
+  const candidate = expecting(trial.candidate, await call(beside, signal));
+  return [{ ...policy, role: "Incumbent" }, { ...candidate, path: beside, role: "Candidate" }];
 }
 
-function say(news, isTrouble) {
-  if ($("status").textContent !== news) $("status").textContent = news;
-  $("status").classList.toggle("trouble", isTrouble);
-  document.body.classList.toggle("gone", isTrouble);
+function noticesFor({ name, trial, needs_default_action: isRuled }, refused) {
+  const wanted = addressedPolicy() ?? name;
+  return [
+    wanted !== name && `There is no policy “${wanted}”, so this is “${name}”.`,
+    isRuled && !trial && "This version was withdrawn: real requests get the caller's own default_action.",
+    refused.includes(name) && "Its file was refused, so the last good version answers. The service's log says why.",
+    refused.includes(`${name}.candidate`) && "Its candidate's file was refused. The service's log says why.",
+  ];
 }
 
-$("policies").onchange = follow;
-$("key-form").onsubmit = (event) => {
-  event.preventDefault();
-  key.set($("key").value);
-  [$("key").value, needsKey] = ["", false];
+function stop(news) {
+  shown = null;
+  stopAsking();
+  stopPlaying();
+  dim();
+  announce(news);
+}
+
+function close(news) {
+  stop(news);
+  say($("notice"), "");
+  main.hidden = true;
+}
+
+$("policies").onchange = () => choosePolicy($("policies").value);
+addEventListener("hashchange", () => {
+  $("policies").value = addressedPolicy();
+  close("Loading…");
   follow();
-};
-if (needsKey) say("Waiting for the key", true);
-for (;;) {
-  await follow();
-  await new Promise((resolve) => setTimeout(resolve, 1000));
-}
+});
+onKey(follow);
+follow();

@@ -1,72 +1,157 @@
-// The chosen action over two features, with the others held at the form's values.
+// The chosen action over one or two features, with the others held at the form's values.
 
-import { act } from "./service.js";
-import { stateOf } from "./space.js";
-import { $, colourOf, columnOf, element, nameOf, short } from "./view.js";
+import { branchesOf, colourOf, nameOf, partsOf, placeOf, ramp } from "./actions.js";
+import { labelOf, stateOf } from "./features.js";
+import { gridOf } from "./grid.js";
+import { sleep } from "./job.js";
+import { clamp, range } from "./numbers.js";
+import { act, isRefusal } from "./service.js";
+import { $, element, option } from "./view.js";
 
-const CELLS = 48;
+const MENUS = ["across", "up", "part", "side"];
+const TYPING_MS = 80;
+const MOST_CELLS = 5000;
+const FEWEST_CELLS = 36;
+const MAP_BYTES = 4e6; // sent and received
+const BATCH_BYTES = 5e5;
+const Q_VALUE_BYTES = 10;
 
-let policy, features = [], drawn = 0;
+let sides = [];
+let features = [];
+let batchSize = Infinity; // the most states that the service and any proxy may take at once
+let pick; // it is given the clicked cell's value for each axis
 
-export function showMap(described, offered, setValue, redraw) {
-  const isSwap = policy?.name === described.name && features.length === offered.length;
-  [policy, features] = [described, offered];
-  $("map-card").hidden = !features.length;
-  $("up").parentNode.hidden = features.length < 2;
-  for (const [id, fromEnd] of [["across", 2], ["up", 1]]) {
-    const chosen = isSwap ? $(id).selectedIndex : Math.max(0, features.length - fromEnd);
-    $(id).replaceChildren(...features.map(({ name }) => element("option", {}, name)));
-    Object.assign($(id), { selectedIndex: chosen, onchange: redraw });
+export function setUpMap(described, offered, entries) {
+  sides = described;
+  features = offered;
+  batchSize = Infinity;
+  const axes = features.flatMap(({ name, leaf, isMask }, i) => (leaf || isMask ? [] : [[i, name]]));
+  $("map-card").hidden = !axes.length;
+  const fill = (id, items, usual) => {
+    $(id).replaceChildren(...items.map(([value, label]) => option(value, label)));
+    $(id).value = entries.get(id);
+    if (!$(id).value) $(id).selectedIndex = Math.max(usual, 0);
+    $(id).parentNode.hidden = items.length < 2 && id !== "across";
+  };
+  const upward = [[-1, "(nothing)"], ...(axes.length > 1 ? axes : [])];
+  fill("across", axes, axes.length - 2);
+  fill("up", upward, upward.length - 1);
+  fill("part", sides[0].branches.map(({ name }, i) => [i, name]), 0);
+  fill("side", sides.map(({ role, version }, i) => [i, `${role} ${version}`]), 0);
+}
+
+export const mapEntries = () => MENUS.filter((id) => $(id).options.length > 1).map((id) => [id, $(id).value]);
+
+export function onPick(listener) {
+  pick = listener;
+}
+
+export function showNoMap(why) {
+  $("plot").hidden = true;
+  $("legend").replaceChildren();
+  finish(why);
+}
+
+// `body` is the form's own request.
+export async function drawMap(values, body, signal) {
+  if ($("map-card").hidden) return;
+  if ($("up").value === $("across").value) $("up").value = -1;
+  const [across, up, part, side] = MENUS.map((id) => Number($(id).value));
+  const policy = sides[side];
+  const bytesEach = JSON.stringify(body).length * (policy.history ? 2 : 1) + Q_VALUE_BYTES * policy.actions.length;
+  const mostCells = Math.min(MOST_CELLS, Math.floor(MAP_BYTES / bytesEach));
+  if (mostCells < FEWEST_CELLS) return showNoMap("Its states or its replies are too large for a map.");
+
+  $("map-result").ariaBusy = true;
+  await sleep(TYPING_MS, signal);
+  const grid = gridOf(features, values, across, up, mostCells);
+  const states = grid.cells.map((cell) => stateOf(policy.state_space, cell));
+  batchSize = Math.min(batchSize, Math.ceil(BATCH_BYTES / bytesEach));
+  try {
+    const actions = await actInBatches(policy, states, body, signal);
+    const branch = branchesOf(policy)[part];
+    const chosen = actions.map((action) => partsOf(policy, action)[part]);
+    paint(grid, branch, chosen);
+    followPointer(grid, up < 0 ? [across] : [across, up], (cell) => nameOf(branch, chosen[cell]));
+  } catch (error) {
+    if (!isRefusal(error)) throw error;
+    showNoMap(`No map: ${error.message}`);
   }
-  $("map").onclick = ({ offsetX, offsetY, target }) => {
-    const shares = [offsetX / target.clientWidth, 1 - offsetY / target.clientHeight];
-    axes().forEach(({ column, points }, i) => {
-      if (points.length > 1) setValue(column, points[Math.min(points.length - 1, Math.floor(shares[i] * points.length))]);
-    });
+}
+
+async function actInBatches(policy, states, { action_mask: mask, memory }, signal) {
+  const actions = [];
+  while (actions.length < states.length) {
+    const batch = states.slice(actions.length, actions.length + batchSize);
+    const forEach = (value) => (value === undefined ? undefined : batch.map(() => value));
+    try {
+      const reply = await act(policy, { states: batch, action_masks: forEach(mask), memories: forEach(memory) }, signal, showNoMap);
+      actions.push(...reply.actions);
+    } catch (error) {
+      if (error.status !== 413 || batch.length === 1) throw error;
+      batchSize = Math.floor(batch.length / 2);
+    }
+  }
+  return actions;
+}
+
+function paint(grid, branch, chosen) {
+  const { width, height, dot } = grid;
+  const { colour, legend } = branch.ordered ? shades(branch, chosen) : swatches(branch, chosen);
+  const pen = Object.assign($("map"), { width, height }).getContext("2d");
+  chosen.forEach((value, cell) => {
+    pen.fillStyle = colour(value);
+    pen.fillRect(cell % width, height - 1 - Math.floor(cell / width), 1, 1);
+  });
+  $("dot").hidden = dot < 0;
+  $("dot").style.left = `${(100 * ((dot % width) + 0.5)) / width}%`;
+  $("dot").style.bottom = `${(100 * (Math.floor(dot / width) + 0.5)) / height}%`;
+  showTicks($("across-ticks"), grid.acrossTicks, width);
+  showTicks($("up-ticks"), grid.upTicks, height);
+  $("legend").replaceChildren(...legend);
+  $("plot").hidden = false;
+  finish([...grid.remarks, "Each cell is one answer, with all else as in the form. Click one to ask there."].filter(Boolean).join(" "));
+}
+
+function followPointer({ cells }, axes, answerIn) {
+  const valuesIn = (cell) => (cell < cells.length ? axes.map((i) => [i, cells[cell][i]]) : []);
+  $("map").onclick = (event) => pick(valuesIn(cellAt(event)));
+  $("map").onpointermove = (event) => {
+    const cell = cellAt(event);
+    const where = valuesIn(cell).map(([i, value]) => `${features[i].name} = ${labelOf(value)}`).join(", ");
+    $("map").title = where && `${where}: ${answerIn(cell)}`;
   };
 }
 
-function axes() {
-  const [across, up] = [$("across").selectedIndex, $("up").selectedIndex];
-  return [{ column: across, points: pointsOf(features[across]) }, { column: up, points: up === across ? [null] : pointsOf(features[up]) }];
+function swatches(branch, chosen) {
+  const present = [...new Set(chosen)].sort((a, b) => placeOf(branch, a) - placeOf(branch, b) || a - b);
+  const colour = (value) => colourOf(branch, branch.choices.length ? placeOf(branch, value) : present.indexOf(value));
+  const item = (value) => element("li", {}, element("i", { style: { background: colour(value) } }), nameOf(branch, value));
+  return { colour, legend: present.map(item) };
 }
 
-function pointsOf({ low, high, whole }) {
-  const length = whole ? Math.min(CELLS, high - low + 1) : CELLS;
-  const at = (i) => low + ((high - low) * i) / Math.max(1, length - 1);
-  return Array.from({ length }, (_, i) => (whole ? Math.round(at(i)) : Number(at(i).toPrecision(4))));
+function shades(branch, chosen) {
+  const levels = branch.choices.length ? branch.choices : chosen.toSorted((a, b) => a - b);
+  const [low, high] = [levels[0], levels.at(-1)];
+  const colour = (value) => ramp((value - low) / (high - low || 1));
+  const stops = range(9, (i) => colour(low + ((high - low) * i) / 8));
+  const scale = element("i", { className: "ramp", style: { background: `linear-gradient(to right, ${stops})` } });
+  return { colour, legend: [element("li", {}, nameOf(branch, low), scale, nameOf(branch, high))] };
 }
 
-export async function drawMap(values, mask) {
-  const turn = ++drawn, [across, up] = axes();
-  const states = up.points.flatMap((y) => across.points.map((x) =>
-    stateOf(policy.state_space, values.with(up.column, y).with(across.column, x))));
-  const reply = await act(policy, { states, action_masks: mask && states.map(() => mask) }).catch((error) => ({ error }));
-  if (turn !== drawn) return;
-  $("map-note").textContent = reply.error?.message ?? "The other features are as in the form. Click to move the dot.";
+function showTicks(node, ticks, cells) {
+  node.replaceChildren(...ticks.map((tick) => element("span", {}, tick)));
+  node.classList.toggle("each", ticks.length === cells);
+}
 
-  const canvas = $("map"), pen = canvas.getContext("2d"), actions = reply.actions ?? [];
-  const width = canvas.width / across.points.length, height = canvas.height / up.points.length;
-  pen.reset();
-  actions.forEach((action, i) => {
-    const [x, y] = [i % across.points.length, Math.floor(i / across.points.length)];
-    pen.fillStyle = colourOf(columnOf(policy, action));
-    pen.fillRect(Math.floor(x * width), Math.floor(canvas.height - (y + 1) * height), width + 1, height + 1);
-  });
-  const place = ({ column, points }) =>
-    (0.5 + ((points.length - 1) * (values[column] - points[0])) / (points.at(-1) - points[0] || 1)) / points.length;
-  pen.arc(place(across) * canvas.width, (1 - place(up)) * canvas.height, 8, 0, 2 * Math.PI);
-  Object.assign(pen, { fillStyle: "#fff", strokeStyle: "#171b24", lineWidth: 3 });
-  pen.fill();
-  pen.stroke();
+function cellAt({ clientX, clientY }) {
+  const { width, height } = $("map");
+  const box = $("map").getBoundingClientRect();
+  const along = (share, cells) => clamp(Math.floor(share * cells), 0, cells - 1);
+  return along((box.bottom - clientY) / box.height, height) * width + along((clientX - box.left) / box.width, width);
+}
 
-  for (const [id, { points }] of [["across-ticks", across], ["up-ticks", up]]) {
-    const ends = points.length > 1 ? [points[0], points.at(-1)] : [];
-    $(id).replaceChildren(...ends.map((value) => element("span", {}, short(value, 3))));
-  }
-  $("legend").replaceChildren(...[...new Set(actions)].sort((a, b) => a - b).map((action) => {
-    const swatch = element("i");
-    swatch.style.background = colourOf(columnOf(policy, action));
-    return element("li", {}, swatch, nameOf(policy, action));
-  }));
+function finish(words) {
+  $("map-note").textContent = words;
+  $("map-result").ariaBusy = false;
 }
