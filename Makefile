@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := install --quiet --disable-pip-version-check -c constraints.txt \
 	$(if $(TORCH_INDEX),--extra-index-url $(TORCH_INDEX))
 
-.PHONY: demo test lint test-image test-install test-long bench bundled-policy
+.PHONY: demo test lint test-browsers test-image test-install test-long bench bundled-policy
 
 demo: .venv/train.done
 	$(BIN)/poise demo
@@ -19,7 +19,7 @@ lint: .venv/dev.done
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test-image test-install test-long: test-%: .venv/dev.done
+test-browsers test-image test-install test-long: test-%: .venv/dev.done
 	$(BIN)/pytest -q -m $* -s
 
 bench: .venv/dev.done .peers/training .peers/serving .peers/mlserver .peers/tables

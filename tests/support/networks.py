@@ -23,13 +23,17 @@ def model(nodes, inputs, outputs, **constants):
     return helper.make_model(graph, ir_version=8, opset_imports=sets)
 
 
-def shaped(path, hidden=(), actions=2, features=4, seed=0, **metadata):
-    """A policy of Poise's own whose layers have these widths."""
+def shaped(path, hidden=(), actions=2, features=4, seed=0, wavy=False, **metadata):
+    """A policy of Poise's own, with layers of these widths. If `wavy`, neighbours act unalike."""
     rng = np.random.default_rng(seed)
     widths = list(pairwise([features, *hidden, actions]))
     weights = {f"w{i}": rng.standard_normal(shape, "f") / 9 for i, shape in enumerate(widths)}
     flows = pairwise(["state", *(f"h{i}" for i in range(len(hidden))), "q_values"])
     nodes = [node("MatMul", [a, w], [b]) for (a, b), w in zip(flows, weights, strict=True)]
+    if wavy:
+        nodes[-1].output[0] = "slow"
+        nodes += [node("Mul", ["slow", "pace"], ["fast"]), node("Sin", ["fast"], ["q_values"])]
+        weights["pace"] = np.float32(100)
     inputs = [tensor("state", TensorProto.FLOAT, ["n", features])]
     made = model(nodes, inputs, [tensor("q_values", TensorProto.FLOAT, ["n", actions])], **weights)
     box = {"type": "Box", "shape": [features], "dtype": "float32", "low": -9, "high": 9}

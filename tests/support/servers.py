@@ -153,10 +153,10 @@ class Server(Http):
 
 
 @contextmanager
-def nginx(folder, replicas):
-    """deploy/nginx.conf, before the replicas on these ports. Gives its URL."""
+def nginx(folder, replicas, site=None):
+    """deploy/nginx.conf, or a site with its ports, before these replicas. Gives its URL."""
     port = free_port()
-    site = (ROOT / "deploy/nginx.conf").read_text()
+    site = site or (ROOT / "deploy/nginx.conf").read_text()
     for usual, own in enumerate([port, *replicas], 8000):
         site = site.replace(f":{usual} ", f":{own} ").replace(f":{usual};", f":{own};")
     kinds = "client_body proxy fastcgi uwsgi scgi".split()
