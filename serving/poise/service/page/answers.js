@@ -9,6 +9,7 @@ export function showAnswers(sides, replies, mask) {
   if (sides[0].role === "Candidate") {
     columns.unshift(element("div", {}, element("h3", {}, "The caller's own rule"), note("It runs in the caller's code, so the page cannot ask it.")));
   }
+  $("widened").hidden = !sides.some(({ data, settings }) => data || settings.action_gap);
   const actions = new Set(replies.map(({ action }) => JSON.stringify(action)));
   const agreement = actions.size > 1 ? "They differ in this state." : "They agree in this state.";
   show({ columns, agreement: sides.length > 1 ? agreement : "", hasBars: Boolean(replies[0].q_values) });

@@ -9,7 +9,7 @@ import { assemble, flat, leavesOf, nest, sizeOf } from "./space.js";
 const MOST_FIELDS = 64; // for one leaf
 const LONGEST_MENU = 32; // of numbers
 const NO_BOUND = 1e15; // a dtype's own limit says nothing
-export const UNKNOWN_TEXT = "(another text)";
+const UNKNOWN_TEXT = "(another text)";
 
 const isBulk = (leaf) => leaf.picture || sizeOf(leaf) > MOST_FIELDS;
 

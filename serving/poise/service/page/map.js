@@ -110,7 +110,7 @@ function paint(grid, branch, chosen) {
   showTicks($("up-ticks"), grid.upTicks, height);
   $("legend").replaceChildren(...legend);
   $("plot").hidden = false;
-  finish([...grid.remarks, "Each cell is one answer, with all else as in the form. Click one to ask there."].filter(Boolean).join(" "));
+  finish([...grid.remarks, "All else is as in the form. Click to ask at another place."].filter(Boolean).join(" "));
 }
 
 function followPointer({ cells }, axes, answerIn) {

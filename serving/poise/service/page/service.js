@@ -8,7 +8,7 @@ const SLOW_MS = 2000;
 const PATIENCE_MS = 15_000;
 const RETRY_MS = 1000;
 
-export class Failure extends Error {
+class Failure extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;

@@ -34,9 +34,11 @@ export const nest = ([length, ...inner], values) =>
 export function inWords(space) {
   if (space.type === "Dict") return `{${membersOf(space).map(([key, member]) => `${key}: ${inWords(member)}`).join(", ")}}`;
   if (space.type === "Tuple") return `(${space.spaces.map(inWords).join(", ")})`;
-  if (space.type === "Text") return `text, of ${space.categories.length} known`;
+  if (space.type === "Text") return "text";
   if (space.type === "Unused") return "not used";
   if (space.type === "Discrete") return `Discrete ${space.low} to ${space.high}`;
   const levels = space.levels && space.dtype.startsWith("float") ? ` in ${space.levels} levels` : "";
-  return `${space.type} of ${space.shape.join(" × ") || 1}${levels}${space.missing ? " or null" : ""}`;
+  const single = space.dtype === "bool" ? "yes or no" : "a number";
+  const kind = sizeOf(space) === 1 ? single : `${space.type} of ${space.shape.join(" × ")}`;
+  return `${kind}${levels}${space.missing ? " or null" : ""}`;
 }
