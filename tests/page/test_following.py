@@ -36,10 +36,15 @@ server {
 def test_a_slow_reply_is_marked_and_never_shown_for_another_policy(page, awkward):
     visit(page, awkward.url, "free")
     slow = Delay(page, "**/free/act")
-    field(page, "state[0]").fill("5")
+    # In one go, as after two seconds they are cleared instead.
+    opacities = field(page, "state[0]").evaluate("""(input) => {
+        input.value = 5;
+        input.dispatchEvent(new Event("input", { bubbles: true }));
+        document.getAnimations().forEach((fading) => fading.finish());
+        return [answers, plot].map((part) => getComputedStyle(part).opacity);
+    }""")
+    assert opacities == ["0.3", "0.3"]
     slow.wait()
-    for part in ("#answers", "#plot"):
-        expect(page.locator(part)).to_have_css("opacity", "0.3")
 
     described = Delay(page, "**/policies/taxi")
     page.select_option("#policies", "taxi")

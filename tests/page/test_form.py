@@ -82,6 +82,7 @@ def test_the_address_and_the_snippets_hold_the_same_request(page, zoo_front):
     expect(page.locator("#notice")).to_contain_text("There is no policy “gone”")
 
 
+@pytest.mark.browsers
 def test_a_state_with_its_own_mask_is_asked_once_and_as_made_up(page, awkward):
     visit(page, awkward.url, "own-mask")
     for forbidden in (0, 1):
@@ -95,6 +96,7 @@ def test_a_state_with_its_own_mask_is_asked_once_and_as_made_up(page, awkward):
     assert awkward.metric("poise_made_up_total", policy="own-mask") > 0
 
 
+@pytest.mark.browsers
 def test_a_long_vector_is_json(page, awkward):
     visit(page, awkward.url, "long")
     field(page, "state").fill(json.dumps([0.5] * 70))

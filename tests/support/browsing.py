@@ -97,7 +97,7 @@ class Delay:
         self._page = page
         self._held = []
         self._is_holding = True
-        page.route(paths, lambda route: self._take(route))
+        page.route(paths, self._take)
 
     def wait(self):
         while not self._held:
