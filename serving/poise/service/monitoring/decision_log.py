@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache, partial
-from typing import NamedTuple
 from zlib import crc32
 
 import orjson
@@ -33,14 +32,11 @@ _QUIET_SECONDS = 60  # after a failure was reported
 _FORMAT = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
 
 
-class _Outcomes(NamedTuple):
-    lines: bytearray
-    counts: Counter[str]  # by policy
-    receipt: Receipt
-
-
 class DecisionLog:
-    """Lines that come quicker than the disk takes them wait for it, unless it has stalled."""
+    """Lines that come quicker than the disk takes them wait for it, unless it has stalled.
+
+    They keep their order, as an outcome for an episode belongs to the decision that is above it.
+    """
 
     def __init__(
         self,
@@ -108,27 +104,26 @@ class DecisionLog:
         shared = {"time": _now(), **about}
         lines = b"".join([orjson.dumps(shared | each, None, _FORMAT) for each in outcomes])
         with self._turn:
-            if len(self._outcomes.lines) > _BEHIND_BYTES:
+            if len(self._waiting) > _MOST_WAITING_BYTES + _BEHIND_BYTES:
                 raise RequestError("the disk is behind; send it again", "unstored")
-            self._outcomes.lines.extend(lines)
-            self._outcomes.counts[about["policy"]] += len(outcomes)
-            return self._outcomes.receipt
+            self._waiting.extend(lines)
+            self._outcomes[about["policy"]] += len(outcomes)
+            return self._stored
 
     def flush(self) -> None:
-        """Outcomes go first: one for an episode belongs to the decision that is above it."""
         with self._turn:
             outcomes = self._outcomes
             written = self._written
+            stored = self._stored
             self._renew_receipts()
-            decision_bytes = len(self._waiting)
-        are_written = not self._drain(outcomes.lines, len(outcomes.lines), is_durable=True)
-        if dropped := self._drain(self._waiting, decision_bytes, is_durable=False):
+            size = len(self._waiting)
+        if dropped := self._drain(size, is_durable=bool(outcomes)):
             self._count_dropped(dropped)
         written.settle(not dropped)
-        are_stored = self._succeeds(self._journal.sync) and are_written
+        are_stored = self._succeeds(self._journal.sync) and not dropped
         if are_stored:
-            self._count_stored(outcomes.counts)
-        outcomes.receipt.settle(are_stored)
+            self._count_stored(outcomes)
+        stored.settle(are_stored)
         self._is_stalled = False
 
     def _begin(self) -> None:
@@ -138,8 +133,8 @@ class DecisionLog:
         self._numbers = itertools.count(1)
 
     def _renew_receipts(self) -> None:
-        stored = Receipt(self._writer.hurry, _OUTCOME_SECONDS, is_needed=True)
-        self._outcomes = _Outcomes(bytearray(), Counter(), stored)
+        self._outcomes: Counter[str] = Counter()  # that wait, by policy
+        self._stored = Receipt(self._writer.hurry, _OUTCOME_SECONDS, is_needed=True)
         self._written = Receipt(self._writer.hurry, _DECISION_SECONDS, is_needed=False)
 
     def _new_id(self, episode: str | None) -> str:
@@ -157,8 +152,9 @@ class DecisionLog:
     def _has_room(self) -> bool:
         return len(self._waiting) <= _MOST_WAITING_BYTES
 
-    def _drain(self, buffer: bytearray, size: int, is_durable: bool) -> int:
-        """Write its first `size` bytes. Gives the number of lines that were lost."""
+    def _drain(self, size: int, is_durable: bool) -> int:
+        """Write the first `size` bytes that wait. Gives the number of lines that were lost."""
+        buffer = self._waiting
         lost = 0
         reach = min(_WRITE_BYTES, self._journal.file_bytes)
         while size > 0:
