@@ -23,6 +23,7 @@ _KEY_ADVICE = (
     "the API key is missing or wrong; give it as api_key, or to a command as POISE_API_KEY"
 )
 _PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
+_MOST_UNSURE = 100_000
 
 
 class Client:
@@ -51,6 +52,7 @@ class Client:
         self._turn = threading.Lock()
         self._forms: dict[str | None, ActionForm] = {}  # of the latest versions
         self._described: dict[str, Any] = {}
+        self._unsure: dict[int, str] = {}  # the ids of calls that failed, by their outcomes' hash
 
     def act(self, state: Any, action_mask: Any = None, **more: Any) -> Any:
         """What `env.step` takes. A policy with memory acts through `episode()`."""
@@ -61,7 +63,7 @@ class Client:
         self._described = self._described or self.describe()
         carried: dict[str, Any] = {"memory": None} if self._described.get("history") else {}
         if "trial" in self._described:  # or the service is too old to take an id
-            carried["episode"] = _or_new_id(id)
+            carried["episode"] = secrets.token_hex(8) if id is None else id
         return Episode(self, carried)
 
     def ask(self, state: Any, action_mask: Any = None, **more: Any) -> dict[str, Any]:
@@ -76,10 +78,21 @@ class Client:
         self.rewards([{"reward": reward, **about}])
 
     def rewards(self, outcomes: Iterable[Mapping[str, Any]]) -> None:
-        """Store many at once. One with no `id` is given one, so that each call counts."""
-        named = [{**each, "id": _or_new_id(each.get("id"))} for each in outcomes]
+        """Store many at once. Each call counts, but for one that repeats a call that failed."""
+        named = [dict(each) for each in outcomes]
+        content = hash(_encode(named, "bad_reward"))
+        call = self._unsure.pop(content, None) or secrets.token_hex(8)
+        for place, outcome in enumerate(named):
+            if outcome.get("id") is None:
+                outcome["id"] = f"{call}-{place}"
         body = _encode(named, "bad_reward")
-        self._exchange(_Http, f"{self._address.path}/reward", body, proof="stored")
+        try:
+            self._exchange(_Http, f"{self._address.path}/reward", body, proof="stored")
+        except BaseException:  # they may have been stored all the same
+            if len(self._unsure) >= _MOST_UNSURE:
+                self._unsure.clear()
+            self._unsure[content] = call
+            raise
 
     def describe(self) -> dict[str, Any]:
         """The policy's metadata and version."""
@@ -257,10 +270,6 @@ class _Stream(_Http):
     def _check_open(self) -> None:
         if reason := self._protocol.close_rcvd or self._protocol.parser_exc:
             raise ConnectionError(f"it closed the stream: {reason}")
-
-
-def _or_new_id(given: Any) -> Any:
-    return secrets.token_hex(8) if given is None else given
 
 
 def _encode(message: Any, code: str) -> bytes:

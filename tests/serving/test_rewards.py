@@ -47,7 +47,7 @@ def test_each_row_of_a_batch_has_its_own_decision(logging):
     ("body", "status", "words"),
     [
         ({"reward": 1}, 400, "needs the decision or the episode"),
-        ({"episode": "e"}, 400, "reward must be a number"),
+        ({"episode": "e", "done": True}, 400, "send 0 where nothing came"),
         ({"episode": "e", "reward": "1,5"}, 400, "reward must be a number"),
         ({"episode": "e", "reward": 1e39}, 400, "fits a float32"),
         ({"episode": "", "reward": 1}, 400, "episode must be"),
@@ -98,6 +98,27 @@ def test_the_client_names_its_episodes_and_its_outcomes(logging):
     assert len({line["id"] for line in others}) == 3 and others[-1]["id"] == "0"
 
 
+def test_equal_outcomes_in_one_list_are_told_apart(logging):
+    logging.post([{"episode": "e", "reward": 1}] * 3, "/reward")
+    assert [line.get("twin") for line in lines(logging.folder)[-3:]] == [None, 1, 2]
+
+
+def test_a_call_that_the_client_repeats_after_a_failure_counts_once(logging, monkeypatch):
+    def lose_the_reply(*arguments):
+        send(*arguments)
+        raise TimeoutError
+
+    with Client(logging.url) as client:
+        send = client._send
+        with monkeypatch.context() as patch, pytest.raises(PoiseError, match="did not answer"):
+            patch.setattr(client, "_send", lose_the_reply)
+            client.reward(1, episode="e")
+        client.reward(1, episode="e")
+        client.reward(1, episode="e")
+    first, retry, another = (line["id"] for line in lines(logging.folder)[-3:])
+    assert first == retry != another
+
+
 def test_with_no_log_the_caller_is_told(front):
     with Client(front.url) as client, pytest.raises(PoiseError, match="--decision-log"):
         client.reward(1, episode="e")
@@ -124,11 +145,14 @@ def test_no_outcome_is_acknowledged_before_the_disk_has_it(tmp_path, monkeypatch
     disk = threading.Event()
     synced = []
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append(disk.wait()))
-    monkeypatch.setattr(decision_log, "_OUTCOME_SECONDS", 0.3)
+    monkeypatch.setattr(decision_log, "_OUTCOME_SECONDS", 0.15)
     app = create_app(decision_log=tmp_path).test_client()
     body = {"episode": "e", "reward": 1}
     assert app.post("/reward", json=body).json["code"] == "unstored"
     assert app.post("/act", json={"state": STATE, "episode": "e"}).status_code == 200
+    assert app.post("/reward", json=body).json["code"] == "unstored"
     disk.set()
     eventually(lambda: app.post("/reward", json=body).status_code == 200)
     assert synced
+    waited = ["reward" in line for line in lines(tmp_path)[:3]]
+    assert waited == [True, False, True]  # the last belongs to the decision, and stays below it

@@ -38,7 +38,9 @@ def _read(item: Any, where: str) -> Json:
             f"unknown key {shown(where + key)}{did_you_mean(key[:80], _KEYS)}; "
             "the keys are reward, decision or episode, done and id"
         )
-    value = item.get("reward")
+    if "reward" not in item:
+        raise RequestError(f"{where}reward is missing; send 0 where nothing came", "bad_reward")
+    value = item["reward"]
     if not isinstance(value, int | float) or abs(value) > FLOAT32_MAX:
         raise RequestError(
             f"{where}reward must be a number that fits a float32, got {shown(value)}", "bad_reward"
