@@ -48,7 +48,7 @@ _env_option = click.option(
 _seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, help="The first episode's seed; the next add 1."
 )
-_output_option = click.option("--onnx-output", help=ONNX_OUTPUT_HELP)
+output_option = click.option("--onnx-output", help=ONNX_OUTPUT_HELP)
 _data_options = (
     click.option("--data", type=PATH, multiple=True, help="Tables of past decisions. Repeatable."),
     click.option(
@@ -190,7 +190,7 @@ def play(
 @_seed_option
 @click.option("--against", metavar="RIVAL", help="A policy file, a URL, module:function or random.")
 @data_options
-@_output_option
+@output_option
 @_key_option
 @json_option
 def evaluate(
@@ -228,7 +228,7 @@ def seal(policy: Path, out: Path | None) -> None:
 @click.argument("policy", type=PATH)
 @click.option("--top", type=COUNT, default=10, help="How many changes to list.")
 @click.option("--name", help="Whose decisions to read, if the log has several policies'.")
-@_output_option
+@output_option
 @json_option
 def diff(
     log: Path, policy: Path, top: int, name: str | None, onnx_output: str | None, as_json: bool

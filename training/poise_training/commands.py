@@ -161,6 +161,7 @@ def report_on_log(log: Path, name: str | None, plot: Path | None, as_json: bool)
 @click.argument("log", type=PATH)
 @data_options
 @_name_option
+@cli.output_option
 @_config_option
 @_set_option
 @json_option
