@@ -1,13 +1,16 @@
 """A DuckDB for one job, in bounded memory: what does not fit goes to a scratch folder."""
 
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import duckdb
+from filelock import lock_descriptor
 
+_PREFIX = "poise-scratch-"
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -20,9 +23,25 @@ _CONFIG: dict[str, Any] = {
 def scratch_database(megabytes: int) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
     config = _CONFIG | {"memory_limit": f"{megabytes}MB"}
     with (
-        TemporaryDirectory(prefix="poise-") as scratch,
-        duckdb.connect(Path(scratch) / "scratch.duckdb", config=config) as db,
+        _scratch_folder() as scratch,
+        duckdb.connect(scratch / "scratch.duckdb", config=config) as db,
     ):
         db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         db.execute("SET force_compression = 'uncompressed'; PRAGMA disable_checkpoint_on_shutdown")
-        yield db, Path(scratch)
+        yield db, scratch
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """It first clears those that `kill -9` left, as cron would fill the disk with them."""
+    for claim in Path(gettempdir()).glob(f"{_PREFIX}*/claim"):
+        with suppress(OSError), claim.open("rb") as file:
+            if file.read(1) and lock_descriptor(file.fileno(), blocking=False):
+                shutil.rmtree(claim.parent)
+    with (
+        TemporaryDirectory(prefix=_PREFIX) as folder,
+        (Path(folder) / "claim").open("wb", buffering=0) as file,
+    ):
+        lock_descriptor(file.fileno())
+        file.write(b"locked")  # while it is empty, it may be about to be
+        yield Path(folder)
