@@ -1,6 +1,9 @@
 """`poise report` and `poise improve`, on logs whose right verdict is known."""
 
 import json
+import os
+import shlex
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +13,11 @@ from filelock import FileLock
 from journals import Writer
 from kinds import table
 from poise import Policy
-from poise.errors import UsageError
+from poise.errors import PoiseError, UsageError
 from poise_training import improve
-from policies import untrained
+from poise_training.database import scratch_database
+from poise_training.improving import learning
+from policies import foreign, untrained
 from servers import poise
 
 NOISE = np.random.default_rng(0).normal(size=20_000)
@@ -36,7 +41,7 @@ class Live:
 
 
 def test_a_better_candidate_waits_for_evidence_and_is_then_promoted(tmp_path):
-    live = Live(tmp_path)
+    live = Live(tmp_path / "my loop")
     assert "no episode of the trial" in live.step().why
     live.log.try_out(NOISE[:10] + 1, NOISE[100:190])
     waited = live.step()
@@ -46,7 +51,8 @@ def test_a_better_candidate_waits_for_evidence_and_is_then_promoted(tmp_path):
     step = json.loads(ended.stdout)
     assert (step["did"], step["verdict"], ended.returncode) == ("promoted", "clearly better", 0)
     assert live.files() == {"p.onnx": live.new, f"retired/p-{live.old}.onnx": live.old}
-    assert f"To roll back: cp {step['kept']} {live.policy}" in step["why"]
+    way_back = step["why"].partition("To roll back: ")[2]
+    assert shlex.split(way_back) == ["cp", step["kept"], str(live.policy)]
 
 
 @pytest.mark.parametrize("against_rule", [False, True])
@@ -89,6 +95,58 @@ def test_an_equal_candidate_does_not_stay_for_ever(tmp_path, data, mean, episode
     assert live.step().did == did
 
 
+@pytest.mark.parametrize("clicks", [0, 1])
+def test_a_rare_reward_is_not_taken_for_no_gain(tmp_path, clicks):
+    live = Live(tmp_path)
+    live.log.try_out(np.zeros(1000), np.arange(1000) < clicks)
+    assert live.step().did == "waited"
+
+
+def test_a_trial_lasts_as_long_as_the_log_before_it_however_few_were_learnt_from(tmp_path):
+    live = Live(tmp_path, data={"learnt_episodes": 100})
+    trial, live.log.trial = live.log.trial, None
+    for total in NOISE[1000:1500]:
+        live.log.play(total, live.old)
+    live.log.trial = trial
+    for did in ("waited", "withdrew"):
+        live.log.try_out(NOISE[:40] - 0.2, NOISE[:360])
+        assert live.step().did == did
+
+
+def test_a_trial_that_fills_the_log_is_given_up(tmp_path):
+    live = Live(tmp_path)
+    live.log.try_out(NOISE[:30], NOISE[:270])
+    (live.log.save() / "decisions-2.jsonl").touch()
+    assert live.step().did == "waited"
+    live.log.lines = live.log.lines[20:]
+    assert "cannot hold a longer trial" in live.step().why and not live.candidate.exists()
+
+
+@pytest.mark.parametrize(
+    ("took", "silent", "did"), [(0, 29, "waited"), (0, 31, "withdrew"), (20, 15, "waited")]
+)
+def test_a_trial_whose_episodes_are_abandoned_is_given_up(tmp_path, took, silent, did):
+    live = Live(tmp_path)
+    for episode in range(60):
+        live.log.decide(episode, live.new if episode % 2 else live.old)
+    live.log.days = took
+    for episode in range(12, 60):
+        live.log.reward(1, episode=episode, done=True)
+    live.log.days += silent
+    live.log.play(1, live.old)
+    step = live.step()
+    assert (step.did, step.evidence["episodes_needed"]) == (did, None)
+
+
+def test_an_id_that_is_used_again_counts_once_and_it_says_so(tmp_path):
+    live = Live(tmp_path)
+    for i in range(100):
+        decision = live.log.decide(i % 2, live.new if i % 2 else live.old)
+        live.log.reward(i % 2, decision=decision, done=True)
+    step = live.step()
+    assert step.did == "waited" and "98 more do not count" in step.why
+
+
 def test_only_this_trials_episodes_count_and_unfinished_ones_decide_nothing(tmp_path):
     live = Live(tmp_path)
     live.log.trial["incumbent"] = "earlier"
@@ -104,12 +162,64 @@ def test_only_this_trials_episodes_count_and_unfinished_ones_decide_nothing(tmp_
     assert "too many episodes are unfinished" in step.why
 
 
-def test_a_candidate_that_cannot_be_served_is_withdrawn(tmp_path):
+@pytest.mark.parametrize("earlier", ["p.onnx", "p.withdrawn.onnx"])
+def test_a_candidate_that_cannot_be_served_is_withdrawn_once_it_has_arrived(tmp_path, earlier):
     live = Live(tmp_path, actions=3)
+    earlier = live.policy.rename(live.policy.with_name(earlier))
     assert "its action space differs" in live.step().why
     live.candidate.write_bytes(b"torn")
+    assert live.step().did == "waited"
+    os.utime(live.candidate, (0, 0))
     assert live.step().kept.read_bytes() == b"torn"
-    assert not live.candidate.exists() and Policy.load(live.policy).version == live.old
+    assert not live.candidate.exists() and Policy.load(earlier).version == live.old
+
+
+def test_another_tools_file_is_opened_as_the_service_opens_it(tmp_path):
+    live = Live(tmp_path, against_rule=True)
+    foreign(live.candidate, outputs=("q", "action"))
+    assert "no episode of the trial" in live.step(onnx_output="q").why
+
+
+def test_it_learns_from_whatever_the_service_took_and_overwrites_no_candidate(
+    tmp_path, monkeypatch
+):
+    """Here, states in both forms, and masks for a policy that needs none."""
+    names = ["w", "x", "y", "z"]
+    policy = tmp_path / "p.onnx"
+    candidate = tmp_path / "p.candidate.onnx"
+    untrained(policy, actions=3, features=names, settings={"feature_names": names})
+    log = Writer(tmp_path / "log")
+    for i, state in enumerate(NOISE[:1200].reshape(-1, 4).tolist()):
+        asked = {"state": dict(zip(names, state, strict=True)), "action_mask": [1, 1, 1]}
+        log.play(NOISE[i], action=i % 3, **asked if i % 2 else {"state": state})
+    assert improve(policy, log.save(), steps=5).did == "started"
+    assert Policy.load(candidate).act([0, 0, 0, 0]) in range(3)
+
+    def export_slowly(*arguments):
+        candidate.write_bytes(b"someone else's")
+        return export(*arguments)
+
+    candidate.unlink()
+    export = learning.export
+    monkeypatch.setattr(learning, "export", export_slowly)
+    assert improve(policy, log.folder, steps=5).did == "waited"
+    assert candidate.read_bytes() == b"someone else's"
+
+
+def test_states_that_the_policy_cannot_take_are_blamed_on_the_log(tmp_path):
+    live = Live(tmp_path)
+    live.candidate.unlink()
+    live.log.try_out([], NOISE[:60])
+    with pytest.raises(PoiseError, match=f"the table of {live.log.folder} has no column"):
+        live.step()
+
+
+def test_what_a_kill_left_in_the_temporary_folder_is_cleared(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (left := tmp_path / "poise-scratch-killed").mkdir()
+    (left / "claim").write_text("locked")
+    with scratch_database(50) as (_, first), scratch_database(50) as (_, second):
+        assert {*tmp_path.iterdir()} == {first, second}
 
 
 def test_it_waits_for_another_and_for_episodes_and_names_a_wrong_log(tmp_path):

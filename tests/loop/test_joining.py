@@ -9,6 +9,7 @@ import pytest
 from journals import Writer
 from poise.errors import PoiseError
 from poise_training import report
+from poise_training.improving.change import latest_change
 from poise_training.outcomes.log import opened
 from poise_training.table.reading import read
 
@@ -51,6 +52,8 @@ def test_the_join_is_a_naive_twins(log):
                 late += [sent | {"decision": decision}] * rng.integers(1, 3)
     for place in rng.permutation(len(late)):
         log.reward(**late[place])
+    log.days += 1
+    log.reward(0, decision="unknown")
     found, counts = learnt(log)
     assert sorted(found) == sorted(episodes.values())
     assert counts.repeated_outcomes > 30 and counts.whole_episodes == 40
@@ -64,6 +67,8 @@ def test_with_no_id_only_an_equal_outcome_of_the_same_decision_is_a_retry(log):
     log.reward(1, episode="e", done=True)
     log.reward(5, decision=first)
     log.reward(5, decision=first)
+    log.days += 1
+    log.decide()
     assert learnt(log)[0] == [[(1, 7, False), (2, 1, True)]]
 
 
@@ -101,6 +106,17 @@ def test_where_rewards_come_after_done_an_episode_waits_for_them(log):
     }
 
 
+def test_where_a_second_reward_may_follow_the_first_a_decision_waits_for_it(log):
+    clicked = log.decide()
+    log.reward(1, decision=clicked)
+    log.days += 7
+    log.reward(50, decision=clicked)
+    log.days += 8
+    log.play(1)
+    figures = log.figures()
+    assert (figures["versions"][0]["mean_return"], figures["unfinished_episodes"]) == (51, 1)
+
+
 @pytest.mark.parametrize(
     ("by", "spared"), [("decision", ["before", "beside"]), ("episode", ["before"])]
 )
@@ -131,6 +147,40 @@ def test_episodes_whose_beginnings_may_have_been_deleted_are_left_out(log):
             log.reward(1, episode=name, done=day == 2)
     log.lines = log.lines[2:]
     assert [rows[0][0] for rows in learnt(log)[0]] == [2, 3, 4]
+
+
+def test_a_stray_outcome_does_not_spoil_the_later_episodes_of_its_id(log):
+    for week in range(4):
+        for day in range(2):
+            decision = log.decide("shop", state=week)
+            log.reward(1, decision=decision, done=day == 1)
+            if (week, day) == (1, 0):
+                log.lose(decision)
+    assert [rows[0][0] for rows in learnt(log)[0]] == [2, 3]
+
+
+def test_clicks_are_not_learnt_from_until_the_silences_around_them_are_heard_of(log):
+    for i in range(500):
+        log.play(i % 3, state=i % 2, action=i % 2)
+    for i in range(500):
+        decision = log.decide(state=9)
+        if i % 10 == 0:
+            log.reward(1, decision=decision)
+    assert {rows[0][0] for rows in learnt(log)[0]} == {0, 1}
+    assert any("50 episodes from times when most had no" in x for x in read([log.folder])[1])
+
+
+def test_a_versions_last_episodes_are_not_only_those_short_enough_to_end_with_it(log):
+    lengths = np.random.default_rng(0).choice([10.5, 200.5], 900)
+    events = [(begin, begin, 0) for begin in range(900)]
+    events += [(begin + length, begin, length) for begin, length in enumerate(lengths)]
+    for time, episode, reward in sorted(events):
+        decision = log.decide(episode, "old" if time < 700 else "new")
+        log.reward(reward, decision=decision, done=bool(reward))
+    assert log.figures()["versions"][0]["mean_return"] == pytest.approx(lengths[:500].mean(), abs=3)
+    with opened(log.folder) as lines:
+        lines.join("p")
+        assert latest_change(lines) == 0
 
 
 def test_a_request_that_was_asked_again_of_another_worker_is_one_step(log):

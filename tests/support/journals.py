@@ -18,6 +18,7 @@ class Writer:
         self.folder, self.trial, self.policy = folder, trial, policy
         self.lines = []
         self.numbers = {}
+        self.days = 0  # that have passed besides
 
     def decide(self, episode=None, version="old", writer="w", state=0, action=0, **more):
         number = self.numbers[writer] = self.numbers.get(writer, 0) + 1
@@ -60,5 +61,5 @@ class Writer:
         return report(self.save()).figures()
 
     def _add(self, line):
-        time = datetime.fromtimestamp(START + len(self.lines), UTC)
+        time = datetime.fromtimestamp(START + len(self.lines) + 86400 * self.days, UTC)
         self.lines.append({"time": f"{time:%FT%T}.000Z", "policy": self.policy} | line)

@@ -1,5 +1,7 @@
 """A policy's files, which are all the loop's state. Each change is one rename: a kill is safe."""
 
+import shlex
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ from poise.policy.model_file import ModelFile
 from poise.policy.siblings import CANDIDATE, WITHDRAWN, name_of, sibling
 
 _USUAL_NAME = "policy"
+_COPYING_SECONDS = 60
 
 
 class PolicyFiles:
@@ -31,6 +34,11 @@ class PolicyFiles:
         stem = self.incumbent.stem
         return [self.incumbent.absolute().parent.name, stem] if stem == _USUAL_NAME else [stem]
 
+    @property
+    def is_candidate_fresh(self) -> bool:
+        """Whether it may still be being copied."""
+        return abs(time.time() - self.candidate.stat().st_mtime) < _COPYING_SECONDS
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Raises filelock's `Timeout` at once, if another process has them."""
@@ -44,6 +52,11 @@ class PolicyFiles:
         self.candidate.replace(self.incumbent)
         self.withdrawn.unlink(missing_ok=True)
         return kept
+
+    def way_back(self, kept: Path | None) -> str:
+        """The command that undoes a promotion."""
+        words = ("cp", kept, self.incumbent) if kept else ("mv", self.incumbent, self.withdrawn)
+        return shlex.join(map(str, words))
 
     def withdraw(self, is_usable: bool = True) -> Path:
         """Gives where it is kept. With no policy beside it, the service still needs its spaces."""

@@ -51,13 +51,17 @@ class Lesson:
         self.departures = round(len(table) * np.mean(self._probabilities <= 0.5))
         self.can_only_copy = self.departures < FEWEST_DEPARTURES
 
-    def write_candidate(self, path: Path) -> Policy:
+    def write_candidate(self, path: Path) -> Policy | None:
+        """None, if someone else has put one there meanwhile."""
         staged = path.with_name(f".{path.name}.new")
         with process.torch_threads(self._table.problem, self._settings):
             candidate = export(self._learn(), staged)
         if self._earlier and (problem := obstacle(self._earlier, candidate)):
             staged.unlink()
             raise PolicyError(f"the service would refuse the new policy: {problem}")
+        if path.exists():
+            staged.unlink()
+            return None
         staged.replace(path)
         return candidate
 
@@ -72,7 +76,8 @@ class Lesson:
         made = exportable(trainer.latest(), table.problem, settings, trainer.replay, data=findings)
         if self._earlier is None:
             return made
-        return made._replace(metadata=replace(made.metadata, env=self._earlier.metadata.env))
+        about = self._earlier.metadata  # callers may send masks to a policy that needs none
+        return made._replace(metadata=replace(made.metadata, env=about.env, masked=about.masked))
 
 
 def _centred(table: Table, settings: Settings) -> Table:

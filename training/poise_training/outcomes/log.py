@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import resources
@@ -19,6 +19,9 @@ from poise_training.database import scratch_database
 CURRENT_FILE = "decisions.jsonl"
 FULL_FILES = "decisions-*.jsonl*"
 
+ABANDONED_DAYS = 30  # of silence, at least
+
+_TABLE = "episodes.jsonl"
 _MEGABYTES = 1000
 _LONGEST_LINE = 1 << 25
 _MOST_RETURNS = 5_000_000  # of one version or trial: the latest
@@ -49,11 +52,13 @@ class Counts:
     whole_episodes: int
     unfinished_episodes: int
     incomplete_episodes: int
+    cut_episodes: int  # which may have begun in files that were deleted
     unreadable_lines: int
 
     def left_out(self) -> list[str]:
         counts = {
             "episodes with missing lines": self.incomplete_episodes,
+            "episodes that may be older than the oldest file": self.cut_episodes,
             "outcomes that match no decision": self.unmatched_outcomes,
             "outcomes that were sent again": self.repeated_outcomes,
             "unreadable lines": self.unreadable_lines,
@@ -71,12 +76,16 @@ def opened(log: Path) -> Iterator["Log"]:
         except duckdb.Error as error:
             cause = str(error).partition("\n")[0]
             raise PoiseError(f"cannot read the log {log}: {cause}") from None
+        except PoiseError as error:  # the table's file is about to go, so its name is no help
+            error.args = (str(error).replace(str(scratch / _TABLE), f"the table of {log}"),)
+            raise
 
 
 class Log:
     def __init__(self, db: duckdb.DuckDBPyConnection, files: list[str], scratch: Path) -> None:
         self._db = db
         self._scratch = scratch
+        self._has_rotated = len(files) > 1
         self._reading = {"files": files, "longest_line": _LONGEST_LINE}
         db.execute(_sql("lines"), self._reading)
         names = self._ask("SELECT DISTINCT policy FROM lines WHERE is_decision ORDER BY policy")
@@ -110,7 +119,8 @@ class Log:
                 (SELECT count(*) FROM strays),
                 count(*) FILTER (status = 'whole'),
                 count(*) FILTER (status = 'unfinished'),
-                count(*) FILTER (status IN ('incomplete', 'cut')),
+                count(*) FILTER (status = 'incomplete'),
+                count(*) FILTER (status = 'cut'),
                 (SELECT count(*) FROM lines WHERE NOT is_decision AND reward IS NULL)
             FROM episodes
         """)
@@ -129,16 +139,48 @@ class Log:
         return [Trial(**trial) for (trial,) in self._ask(query)]
 
     def returns_of_version(self, version: str | None) -> Returns:
-        """An episode during which the version changed is of neither."""
-        return self._returns("has_one_version AND version IS NOT DISTINCT FROM ?", version)
+        """An episode during which the version changed is of neither.
+
+        Those that outlasted this one have no return, or its last episodes would all be short ones.
+        """
+        is_own = "version IS NOT DISTINCT FROM $1"
+        has_outlasted = f"last_place > (SELECT max(start) FROM episodes WHERE {is_own})"
+        condition = f"{is_own} AND (has_one_version OR {has_outlasted})"
+        return self._returns(condition, version, is_known="has_one_version")
 
     def returns_in_trial(self, trial: Trial) -> Returns:
         """An id has one side for all its episodes, so only the first is a draw of its own."""
         is_first = "QUALIFY part = min(part) OVER (PARTITION BY id)"
         return self._returns(f"trial = ? {is_first}", trial._asdict())
 
+    def reused_ids(self, trial: Trial) -> int:
+        """The episodes of a trial that do not count, as an earlier one had their id."""
+        query = "SELECT count(*) - count(DISTINCT id) FROM episodes WHERE trial = ?"
+        return int(self._ask(query, trial._asdict())[0][0])
+
+    def abandoned_share(self, trial: Trial) -> float:
+        """On the side with more. They have long been silent: twice as long as any other took."""
+        query = f"""
+            WITH patience AS (
+                SELECT greatest({ABANDONED_DAYS} * 86400e3, 2 * max(last_time - start_time)) AS span
+                FROM episodes WHERE status = 'whole'
+            )
+            SELECT avg((NOT has_ended AND last_time + span < getvariable('now'))::INTEGER)
+            FROM episodes, patience WHERE trial = ? GROUP BY is_candidates
+        """
+        return float(max(share for (share,) in self._ask(query, trial._asdict())))
+
+    def is_filled_by(self, trial: Trial) -> bool:
+        """Whether rotation has deleted its beginning, so that its evidence grows no more."""
+        query = """
+            SELECT arg_min_null(trial, start) = ? AND getvariable('whole_from') IS NOT NULL
+            FROM episodes
+        """
+        return self._has_rotated and bool(self._ask(query, trial._asdict())[0][0])
+
     def whole_since(self, start: int) -> int:
-        query = "SELECT count(*) FROM episodes WHERE status = 'whole' AND start >= ?"
+        """Of those that may be learnt from."""
+        query = "SELECT count(*) FROM fair_episodes WHERE status = 'whole' AND start >= ?"
         return int(self._ask(query, start)[0][0])
 
     def start_of_latest(self, decisions: int) -> int:
@@ -146,22 +188,23 @@ class Log:
         query = """
             SELECT coalesce(max(start), 0) FROM (
                 SELECT start, sum(length) OVER (ORDER BY start DESC) AS later
-                FROM episodes WHERE status = 'whole'
+                FROM fair_episodes WHERE status = 'whole'
             ) WHERE later >= ?
         """
         return int(self._ask(query, decisions)[0][0])
 
-    def table(self, since: int = 0) -> Path | None:
+    def table(self, since: int = 0, features: Sequence[str] = ()) -> Path | None:
         """A file of the episodes from that place on, if any can be learnt from."""
-        path = self._scratch / "episodes.jsonl"
-        given = self._reading | {"since": since, "table": str(path)}
+        path = self._scratch / _TABLE
+        given = self._reading | {"since": since, "features": list(features), "table": str(path)}
         [(rows,)] = self._db.execute(_sql("table"), given).fetchall()
         return path if rows else None
 
-    def _returns(self, condition: str, value: Any) -> Returns:
+    def _returns(self, condition: str, value: Any, is_known: str = "true") -> Returns:
         query = f"""
             FROM (
-                SELECT start, if(status = 'whole', total, 'nan'::DOUBLE), is_candidates IS TRUE
+                SELECT start, if(status = 'whole' AND {is_known}, total, 'nan'::DOUBLE),
+                    is_candidates IS TRUE
                 FROM episodes WHERE status != 'cut' AND {condition}
                 ORDER BY start DESC LIMIT {_MOST_RETURNS}
             ) ORDER BY start

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from poise.errors import UsageError
+from poise.errors import PoiseError, UsageError
 from poise.policy.spaces import Json
 from poise.review.comparison import Verdict
 from poise.review.confidence import in_words
@@ -63,8 +63,10 @@ def report(log: str | PathLike[str], name: str | None = None) -> Report:
         name = lines.only_policy(name)
         lines.join(name)
         versions = [_version(lines, version) for version in lines.versions()]
+        if not versions:
+            raise PoiseError(f"{log} is from before decisions had ids, so it has no outcomes")
         trial = next(reversed(lines.trials()), None)
-        standing = trial and Standing(trial, lines.returns_in_trial(trial))
+        standing = trial and Standing.of(trial, lines)
         return Report(name, versions, standing, lines.counts())
 
 

@@ -9,10 +9,12 @@ from poise.policy.spaces import Json
 from poise.review.comparison import Verdict
 from poise.review.confidence import in_words
 from poise_training.outcomes import sequence
-from poise_training.outcomes.log import Returns, Trial
+from poise_training.outcomes.log import Log, Returns, Trial
 
 _NEGLIGIBLE_OF_MEAN = 0.01
 _NEGLIGIBLE_OF_SPREAD = 0.03
+
+END_THEM = 'End each with a reward that has "done": true, and send 0 where nothing came.'
 
 
 def name_of(version: str | None) -> str:
@@ -23,6 +25,11 @@ def name_of(version: str | None) -> str:
 class Standing:
     trial: Trial
     returns: Returns
+    reused_ids: int
+
+    @classmethod
+    def of(cls, trial: Trial, log: Log) -> "Standing":
+        return cls(trial, log.returns_in_trial(trial), log.reused_ids(trial))
 
     @cached_property
     def differences(self) -> sequence.Sequence:
@@ -56,17 +63,18 @@ class Standing:
         """Whether all that the candidate may still gain is too little to ever show."""
         if self.look is None:
             return False
-        totals = self.returns.totals
-        little = max(
-            _NEGLIGIBLE_OF_MEAN * abs(np.nanmean(totals)), _NEGLIGIBLE_OF_SPREAD * np.nanstd(totals)
-        )
+        mean = np.nanmean(self.returns.totals)
+        # Where rewards are rare, the standard deviation is many times all that there is to earn.
+        spread = np.nanmean(np.abs(self.returns.totals - mean))
+        little = max(_NEGLIGIBLE_OF_MEAN * abs(mean), _NEGLIGIBLE_OF_SPREAD * spread)
         # Returns that have never varied may still hide a rare difference.
-        return bool(self.look.high <= little and self.look.size >= 1 / _NEGLIGIBLE_OF_MEAN)
+        return bool(self.look.high < little and self.look.size >= 1 / _NEGLIGIBLE_OF_MEAN)
 
     def figures(self) -> Json:
         look = self.look
         candidates, incumbents = self._whole_by_side
         counts = {"candidate_episodes": candidates, "incumbent_episodes": incumbents}
+        counts["reused_ids"] = self.reused_ids
         return {
             "trial": self.trial._asdict() | counts,
             "difference": look and look.mean,
@@ -81,6 +89,8 @@ class Standing:
             f"{self.trial.candidate} has {candidates:,} whole episodes, "
             f"against {incumbents:,} of {name_of(self.trial.incumbent)}."
         )
+        if self.reused_ids:
+            sides += f" {self.reused_ids:,} more do not count: give each episode an id of its own."
         return f"{sides} {self._finding()}{self._outlook()}"
 
     def _finding(self) -> str:
@@ -88,10 +98,8 @@ class Standing:
             difference = in_words(self.look.mean, [self.look.low, self.look.high])
             return f"Difference: {difference}. The candidate is {self.verdict}."
         if self._has_many_unknown:
-            return (
-                "Poise cannot tell: too many episodes are unfinished or lack lines. Send each "
-                'episode a last reward with "done": true, and 0 where nothing came.'
-            )
+            why = "too many episodes are unfinished or lack lines"
+            return f"Poise cannot tell while {why}. {END_THEM}"
         return f"Poise cannot tell before each side has {sequence.FEWEST}."
 
     def _outlook(self) -> str:
@@ -110,4 +118,5 @@ class Standing:
         """Enough have begun for an interval, so only that can be why there is none."""
         candidates = int(self.returns.are_candidates.sum())
         fewest = min(candidates, len(self.returns.totals) - candidates)
-        return fewest * (1 - sequence.MOST_UNKNOWN) >= sequence.FEWEST
+        likely_whole = fewest * (1 - sequence.MOST_UNKNOWN)
+        return max(likely_whole, min(self._whole_by_side)) >= sequence.FEWEST

@@ -3,7 +3,7 @@ COPY (
     WITH chosen AS (
         SELECT place, decision, writer, id, part, is_alone, reward, status,
             done AND status = 'whole' AS done
-        FROM parted_steps JOIN episodes USING (id, part)
+        FROM parted_steps JOIN fair_episodes USING (id, part)
         WHERE start >= $since AND (status = 'whole' OR (status = 'unfinished' AND NOT is_alone))
     ), logged AS (
         SELECT chosen.*, line.* EXCLUDE (decision)
@@ -27,7 +27,12 @@ COPY (
     SELECT
         place::VARCHAR AS request_id, 'joined' AS version,
         if(is_alone, NULL, concat('log-', id, '-', part)) AS episode,
-        state, action_mask, action, probability, coalesce(reward, 0) AS reward, done
+        -- A table's states have one form, though callers may send lists or go by `$features`.
+        if(
+            bool_or(starts_with(state, '{')) OVER () AND starts_with(state, '[') AND len($features::VARCHAR[]) > 0,
+            to_json(map($features::VARCHAR[], state::JSON[])), state
+        ) AS state,
+        action_mask, action, probability, coalesce(reward, 0) AS reward, done
     FROM taken
     -- Until an episode has ended, a reward that has not come is unknown, and no 0.
     QUALIFY status = 'whole' OR place <= coalesce(

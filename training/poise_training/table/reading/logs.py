@@ -26,7 +26,11 @@ def joined(data: Sequence[Any]) -> Iterator[tuple[list[Any], list[str]]]:
             if lines.has_outcomes:
                 _check_one_policy(str(folder), lines.policies)
                 lines.join(lines.only_policy(None))
-                notes += [f"left out: {words}" for words in lines.counts().left_out()]
+                counts = lines.counts()
+                notes += [f"left out: {words}" for words in counts.left_out()]
+                if unfair := counts.whole_episodes - lines.whole_since(0):
+                    when = "from times when most had no reward; send 0 where nothing came"
+                    notes.append(f"left out: {counted(unfair, 'episode')} {when}")
                 if (table := lines.table()) is None:
                     raise TableError(f"{folder} has no episode to learn from; {'; '.join(notes)}")
                 items = [item for item in items if _as_path(item) not in files] + [table]
