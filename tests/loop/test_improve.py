@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import tempfile
 from pathlib import Path
@@ -17,6 +18,8 @@ from poise.errors import PoiseError, UsageError
 from poise_training import improve
 from poise_training.database import scratch_database
 from poise_training.improving import learning
+from poise_training.outcomes.log import Returns, Trial
+from poise_training.outcomes.standing import Standing
 from policies import foreign, untrained
 from servers import poise
 
@@ -95,11 +98,23 @@ def test_an_equal_candidate_does_not_stay_for_ever(tmp_path, data, mean, episode
     assert live.step().did == did
 
 
-@pytest.mark.parametrize("clicks", [0, 1])
-def test_a_rare_reward_is_not_taken_for_no_gain(tmp_path, clicks):
-    live = Live(tmp_path)
-    live.log.try_out(np.zeros(1000), np.arange(1000) < clicks)
-    assert live.step().did == "waited"
+@pytest.mark.parametrize(("episodes", "rate"), [(2000, 0), (400_000, 0.01)])
+def test_a_rare_reward_is_not_taken_for_no_gain(episodes, rate):
+    places = np.arange(episodes)
+    clicks = 1.0 * (places % 1001 < rate * 1001)
+    standing = Standing(Trial("new", "old", 0.1), Returns(places, clicks, places % 10 == 0), 0)
+    assert standing.verdict == "not clearly different" and not standing.is_negligible
+
+
+def test_a_jump_ends_a_trial_and_the_next_waits_for_more_episodes(tmp_path):
+    live = Live(tmp_path, data={"learnt_episodes": 5000})
+    for level in (0, 9):
+        live.log.try_out(NOISE[:20] + level, NOISE[:100] + level)
+    assert "The returns have jumped" in live.step().why
+    live.log.trial = live.log.trial | {"candidate": "next"}
+    live.log.try_out([], NOISE[:10] + 9)
+    whole, needed = map(int, re.findall(r"\d+", live.step().why))
+    assert 120 < whole <= 130 and needed == round(1.25 * (whole - 10))
 
 
 def test_a_trial_lasts_as_long_as_the_log_before_it_however_few_were_learnt_from(tmp_path):
@@ -192,7 +207,8 @@ def test_it_learns_from_whatever_the_service_took_and_overwrites_no_candidate(
     for i, state in enumerate(NOISE[:1200].reshape(-1, 4).tolist()):
         asked = {"state": dict(zip(names, state, strict=True)), "action_mask": [1, 1, 1]}
         log.play(NOISE[i], action=i % 3, **asked if i % 2 else {"state": state})
-    assert improve(policy, log.save(), steps=5).did == "started"
+    monkeypatch.setattr("poise_training.improving.step._MOST_DECISIONS", 250)
+    assert "learnt from 250 episodes" in improve(policy, log.save(), steps=5).why
     assert Policy.load(candidate).act([0, 0, 0, 0]) in range(3)
 
     def export_slowly(*arguments):

@@ -57,6 +57,27 @@ def test_each_probability_is_how_often_that_action_is_taken(tmp_path, actions, m
     assert masks is None or policy.actions.allows(masks, explored.choices).all()
 
 
+@pytest.mark.parametrize("files", [["p"], ["p", "p.candidate"], ["p.candidate"]])
+def test_every_side_explores_but_not_with_made_up_states(live, tmp_path, files):
+    for seed, stem in enumerate(files):
+        untrained(live / f"{stem}.onnx", seed=seed)
+    options = {"explore": 0.4, "candidate_share": 0.5, "decision_log": tmp_path / "log"}
+    app = create_app(live, **options).test_client()
+    reply = sides(lambda body: app.post("/act", json=body).json, default_actions=1)
+    assert set(np.round(reply["probabilities"], 9)) == {0.2, 0.8}
+    assert np.mean(np.less(reply["probabilities"], 0.5)) == pytest.approx(0.2, abs=0.05)
+    assert app.post("/act", json=STATE, headers={"poise-made-up": "true"}).json["probability"] == 1
+
+
+def test_each_candidate_gets_other_episodes(live):
+    tried = []
+    for seed in range(2):
+        untrained(live / "p.candidate.onnx", seed=seed)
+        lineup = Registry(live, None).lineup({})
+        tried.append({episode for episode in EPISODES if lineup.is_candidates(episode, 0.1)})
+    assert len(tried[0] & tried[1]) < 50
+
+
 def test_a_trial_from_its_start_to_its_promotion(live, tmp_path):
     old = untrained(live / "p.onnx")
     new = untrained(tmp_path / "new.onnx", seed=1)
@@ -129,10 +150,12 @@ def test_a_candidate_that_fails_on_a_state_leaves_it_to_the_incumbent(live):
     box = spaces.Box(0, 1, (1,))
     old = untrained(live / "p.onnx", actions=box, levels=3)
     new = untrained(live / "p.candidate.onnx", actions=box, levels=5)
-    app = create_app(live, candidate_share=1).test_client()
+    app = create_app(live, candidate_share=1, decision_log=live / ".log").test_client()
     assert app.post("/act", json=STATE).json["version"] == new.version
     masked = app.post("/act", json={"state": STATE, "action_mask": [0, 1, 0]}).json
     assert (masked["version"], masked["action"]) == (old.version, [0.5])
+    logged = eventually(lambda: (live / ".log/decisions.jsonl").read_text().splitlines()[1:])
+    assert json.loads(logged[0])["side"] == "candidate"  # or its failures would pick its episodes
 
 
 def test_a_candidate_that_overflows_harms_no_request(live, monkeypatch):
