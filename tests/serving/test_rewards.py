@@ -3,11 +3,13 @@
 import json
 import os
 import threading
+import time
 
 import pytest
 
 from poise import Client, PoiseError, create_app
 from poise.service.monitoring import decision_log
+from poise.service.monitoring.journal import Journal
 from servers import STATE, Server, eventually
 
 
@@ -141,11 +143,28 @@ def test_the_key_guards_outcomes_and_a_full_disk_is_told(tmp_path):
         )
 
 
+def test_a_decision_waits_for_a_slow_disk_but_not_for_one_that_hangs(tmp_path, monkeypatch):
+    append = Journal.append
+    monkeypatch.setattr(Journal, "append", lambda *given: (time.sleep(0.2), append(*given)))
+    app = create_app(decision_log=tmp_path).test_client()
+    app.post("/act", json={"state": STATE, "episode": "e"})
+    assert len(lines(tmp_path)) == 1
+
+    monkeypatch.setattr(decision_log, "_DECISION_SECONDS", 0.01)
+    log = decision_log.DecisionLog(Journal(tmp_path, "other", 10**6, 2), print)
+    log.store({"policy": "p"}, [{}])
+    (writer := threading.Thread(target=log.flush)).start()
+    eventually(lambda: log.written() is None)
+    writer.join()
+    assert log.written()
+
+
 def test_no_outcome_is_acknowledged_before_the_disk_has_it(tmp_path, monkeypatch):
     disk = threading.Event()
     synced = []
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append(disk.wait()))
     monkeypatch.setattr(decision_log, "_OUTCOME_SECONDS", 0.15)
+    monkeypatch.setattr(decision_log, "_DECISION_SECONDS", 0.1)
     app = create_app(decision_log=tmp_path).test_client()
     body = {"episode": "e", "reward": 1}
     assert app.post("/reward", json=body).json["code"] == "unstored"

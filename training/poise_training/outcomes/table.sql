@@ -29,7 +29,7 @@ COPY (
         if(is_alone, NULL, concat('log-', id, '-', part)) AS episode,
         -- A table's states have one form, though callers may send lists or go by `$features`.
         if(
-            bool_or(starts_with(state, '{')) OVER () AND starts_with(state, '[') AND len($features::VARCHAR[]) > 0,
+            len($features::VARCHAR[]) > 0 AND state ^@ '[' AND bool_or(state ^@ '{') OVER (),
             to_json(map($features::VARCHAR[], state::JSON[])), state
         ) AS state,
         action_mask, action, probability, coalesce(reward, 0) AS reward, done

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import secrets
 import threading
 import time
@@ -26,7 +27,7 @@ _BEHIND_BYTES = 4 << 20
 _MOST_WAITING_BYTES = 12 << 20
 _WRITE_BYTES = 1 << 20
 _PATIENCE_SECONDS = 2.0
-_DECISION_SECONDS = 0.1  # for which its reply waits for the log
+_DECISION_SECONDS = 1.0  # for which its reply waits for the log
 _OUTCOME_SECONDS = 5.0
 _QUIET_SECONDS = 60  # after a failure was reported
 _FORMAT = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
@@ -95,9 +96,12 @@ class DecisionLog:
                 entry["memory"] = memory and memory[-policy.window.history :]  # what it saw
             self._waiting.extend(orjson.dumps(entry, None, _FORMAT))
 
-    def written(self) -> Receipt:
-        """For the decisions so far. Once it is kept, `kill -9` cannot lose them."""
-        return self._written
+    def written(self) -> Receipt | None:
+        """For the decisions so far; None, while the disk hangs.
+
+        Once it is kept, `kill -9` cannot lose them, nor another worker's outcome get above them.
+        """
+        return self._written if time.monotonic() < self._hung_from else None
 
     def store(self, about: Json, outcomes: list[Json]) -> Receipt:
         """Once the receipt is kept, they are on the disk itself."""
@@ -117,6 +121,7 @@ class DecisionLog:
             stored = self._stored
             self._renew_receipts()
             size = len(self._waiting)
+        self._hung_from = time.monotonic() + _DECISION_SECONDS
         if dropped := self._drain(size, is_durable=bool(outcomes)):
             self._count_dropped(dropped)
         written.settle(not dropped)
@@ -125,9 +130,11 @@ class DecisionLog:
             self._count_stored(outcomes)
         stored.settle(are_stored)
         self._is_stalled = False
+        self._hung_from = math.inf
 
     def _begin(self) -> None:
         self._waiting = bytearray()  # its methods are atomic, so decisions need no lock
+        self._hung_from = math.inf  # if the write under way has not ended by then
         self._renew_receipts()
         self._name = secrets.token_hex(6)
         self._numbers = itertools.count(1)
