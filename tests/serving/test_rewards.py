@@ -150,11 +150,14 @@ def test_a_decision_waits_for_a_slow_disk_but_not_for_one_that_hangs(tmp_path, m
     app.post("/act", json={"state": STATE, "episode": "e"})
     assert len(lines(tmp_path)) == 1
 
+    disk = threading.Event()
+    monkeypatch.setattr(Journal, "append", lambda *given: disk.wait(20))
     monkeypatch.setattr(decision_log, "_DECISION_SECONDS", 0.01)
     log = decision_log.DecisionLog(Journal(tmp_path, "other", 10**6, 2), print)
     log.store({"policy": "p"}, [{}])
     (writer := threading.Thread(target=log.flush)).start()
     eventually(lambda: log.written() is None)
+    disk.set()
     writer.join()
     assert log.written()
 
