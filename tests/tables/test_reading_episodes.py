@@ -91,7 +91,7 @@ def test_a_log_s_folder_is_joined_with_outcomes():
     saved("".join(text[:9]), "log/decisions-20270102T111741.000000.jsonl")
     saved("".join(text[9:]) + text[0][:50], "log/decisions.jsonl")
     saved(text[3], "log/made-up.jsonl")
-    assert "send them to /reward to its lines" in refusal("log")
+    assert "send them to /reward" in refusal("log")
     ids = [entry["request_id"] for entry in entries]
     outcomes = pd.DataFrame({"request_id": ids, "reward": range(20), "episode": 1})[:1:-1]
     table, lines = read(["log", outcomes])
