@@ -4,6 +4,7 @@ import compileall
 import sys
 
 import control
+import features
 import loop
 import scaling
 import scores
@@ -15,7 +16,7 @@ from measure import HERE, row
 
 SPEED = (
     *(serving.vectors, serving.images, serving.decision_log, serving.help_time),
-    loop.live_serving,
+    *(loop.live_serving, features.interfaces),
     *(training.cartpole, training.cartpole_seeds, training.whole_process),
     *(training.bakery, training.pong, training.replay, scaling.tenfold, scaling.stalled),
 )

@@ -12,10 +12,11 @@ import pytest
 from poise import Client, Policy
 from poise.policy.policy import BUNDLED
 from poise.review.diff import Diff
-from poise.service.monitoring import decision_log, tally
-from poise.service.monitoring.decision_log import DecisionLog
+from poise.service.log import decision_log
+from poise.service.log.decision_log import DecisionLog
+from poise.service.log.journal import Journal
+from poise.service.monitoring import tally
 from poise.service.monitoring.familiarity import Familiarity
-from poise.service.monitoring.journal import Journal
 from poise.service.policies.served import Served
 from poise.service.questions import Question
 from policies import untrained

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from poise import Client, PoiseError, create_app
-from poise.service.monitoring import decision_log
-from poise.service.monitoring.journal import Journal
+from poise.service.log import decision_log
+from poise.service.log.journal import Journal
 from servers import STATE, Server, eventually
 
 

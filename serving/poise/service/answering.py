@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from poise.errors import RequestError
 from poise.service.access import preflight
 from poise.service.core import Service
+from poise.service.log.receipt import Receipt
 from poise.service.messages import Reply, Request, error_reply
-from poise.service.monitoring.receipt import Receipt
 from poise.service.questions import Question
 
 log = logging.getLogger("poise")

@@ -4,9 +4,9 @@ import os
 import threading
 
 from poise.service.access import Access
+from poise.service.accounts import Accounts
 from poise.service.chores import Chore
 from poise.service.limits import Limits
-from poise.service.monitoring.accounts import Accounts
 from poise.service.monitoring.tally import Tally
 from poise.service.options import Options
 from poise.service.policies.registry import Registry

@@ -8,7 +8,7 @@ import orjson
 from poise.errors import RequestError
 from poise.files import decode
 from poise.policy.spaces import shown
-from poise.service.monitoring.receipt import Receipt
+from poise.service.log.receipt import Receipt
 
 TENSOR_HEADER = "inference-header-content-length"
 MADE_UP_HEADER = "poise-made-up"

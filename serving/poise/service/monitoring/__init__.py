@@ -1,1 +1,1 @@
-"""What an operator sees: metrics, logs, unfamiliar states and the decision log."""
+"""What an operator sees: metrics, logs and unfamiliar states."""

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Protocol
 
 from poise.service.answering import Exchange
+from poise.service.log.receipt import Receipt
 from poise.service.messages import Reply
-from poise.service.monitoring.receipt import Receipt
 from poise.service.questions import Question, decide_together
 from poise.service.server.front import Front
 from poise.service.server.wire import QUICK_BYTES, Call

@@ -6,11 +6,11 @@ import secrets
 from pathlib import Path
 
 from poise.policy.spaces import Json
+from poise.service.log.decision_log import DecisionLog
+from poise.service.log.journal import Journal
+from poise.service.log.receipt import Receipt
 from poise.service.messages import Fields, Request, is_usable_id
-from poise.service.monitoring.decision_log import DecisionLog
-from poise.service.monitoring.journal import Journal
 from poise.service.monitoring.metrics import Metrics
-from poise.service.monitoring.receipt import Receipt
 from poise.service.monitoring.tally import Tally
 from poise.service.options import Options
 from poise.service.questions import Answer

@@ -17,8 +17,8 @@ import orjson
 from poise.errors import RequestError
 from poise.policy.spaces import Json
 from poise.service.chores import Chore
-from poise.service.monitoring.journal import Journal
-from poise.service.monitoring.receipt import Receipt
+from poise.service.log.journal import Journal
+from poise.service.log.receipt import Receipt
 from poise.service.questions import Answer
 
 log = logging.getLogger("poise")

@@ -1,0 +1,1 @@
+"""The decision log, as the service writes it."""
