@@ -22,16 +22,19 @@ def windows(window: Window, states: Array, memories: Sequence[Any]) -> Array:
     """The network's input for encoded states, each with its memory."""
     if len(memories) != len(states):
         raise _bad_memory(f"there are {len(states)} states but {len(memories)} memories")
+    places = ["memory"] if len(states) == 1 else [f"memories[{i}]" for i in range(len(states))]
+    recent = {
+        where: _latest_first(memory, window.history, where)
+        for where, memory in zip(places, memories, strict=True)
+    }
+    known = np.array([len(steps) for steps in recent.values()])
     earlier = np.zeros((len(states), 1 + window.history, window.states.size), states.dtype)
     earlier[:, 0] = states.reshape(len(states), window.states.size)
     taken = np.zeros((len(states), window.history, window.actions.branches), np.float32)
-    known = np.zeros(len(states), int)
-    for row, memory in enumerate(memories):
-        where = "memory" if len(states) == 1 else f"memories[{row}]"
-        if steps := _latest_first(memory, window.history, where):
-            known[row] = count = len(steps)
-            earlier[row, 1 : 1 + count] = _encode(window.states, steps, "state", where)
-            taken[row, :count] = _encode(window.actions.space, steps, "action", where)
+    if known.any():
+        is_known = np.arange(window.history) < known[:, None]
+        earlier[:, 1:][is_known] = _encode(window.states, recent, "state")
+        taken[is_known] = _encode(window.actions.space, recent, "action")
     return window.rows(earlier, taken, known)
 
 
@@ -52,11 +55,18 @@ def _latest_first(memory: Any, history: int, where: str) -> list[Json]:
     return steps
 
 
-def _encode(space: Space, steps: list[Json], key: str, where: str) -> Array:
+def _encode(space: Space, recent: dict[str, list[Json]], key: str) -> Array:
+    """All memories at once, which is much quicker; one by one only to name the wrong one."""
+    values = [step[key] for steps in recent.values() for step in steps]
     try:
-        return space.encode_batch([step[key] for step in steps]).reshape(len(steps), -1)
+        return space.encode_batch(values).reshape(len(values), -1)
     except RequestError as error:
-        raise _bad_memory(f"in {where}, counting from the latest step, {error}") from None
+        if len(recent) > 1:
+            for where in filter(recent.get, recent):
+                _encode(space, {where: recent[where]}, key)
+        raise _bad_memory(
+            f"in {next(iter(recent))}, counting from the latest step, {error}"
+        ) from None
 
 
 def _bad_memory(message: str) -> RequestError:
