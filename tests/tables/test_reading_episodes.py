@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from journals import Writer
 from poise_training.table.reading import read
 from sheets import assert_same, in_a_folder, refusal, saved, sheet, table_of  # noqa: F401
 
@@ -117,3 +118,13 @@ def test_a_log_with_rewards_on_its_lines(states):
     expected = table.problem.states.encode_batch([states[int(r)] for r in table.rewards])
     assert len(table) == 2 and table.masks is None and (table.states == expected).all()
     assert_same(table_of(path, known=table.problem), table)
+
+
+def test_a_logged_episode_keeps_the_steps_between_its_rewards(tmp_path):
+    log = Writer(tmp_path / "log")
+    for step, episode in enumerate(["a", "b", "a", "a", None, "a"]):
+        log.decide(episode, state=step, action=step % 2, request_id=f"r{step}")
+    (tmp_path / "rewards.csv").write_text("request_id,reward\nr0,1\nr3,5\n")
+    table, lines = read([log.save(), tmp_path / "rewards.csv"])
+    assert (table.states.ravel().tolist(), table.rewards.tolist()) == ([0, 2, 3], [1, 0, 5])
+    assert "left out: 3 decisions with no outcome" in lines

@@ -27,7 +27,7 @@ def windows(window: Window, states: Array, memories: Sequence[Any]) -> Array:
         where: _latest_first(memory, window.history, where)
         for where, memory in zip(places, memories, strict=True)
     }
-    known = np.array([len(steps) for steps in recent.values()])
+    known = np.array([len(steps) for steps in recent.values()], int)
     earlier = np.zeros((len(states), 1 + window.history, window.states.size), states.dtype)
     earlier[:, 0] = states.reshape(len(states), window.states.size)
     taken = np.zeros((len(states), window.history, window.actions.branches), np.float32)

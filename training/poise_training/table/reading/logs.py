@@ -78,11 +78,18 @@ def join_outcomes(rows: Rows) -> list[str]:
     """)
     roles = [rows.sql[role] for role in _OUTCOME_ROLES if role in rows.sql]
     merged = ", ".join(f"coalesce(d.{sql}, o.{sql}) AS {sql}" for sql in roles)
+    episode = rows.sql.get("episode", "NULL")
+    is_unpaid = f"({reward.filled} IS NOT TRUE AND {rows.is_logged})"
+    # Within an episode, a decision before a reward stays, or its neighbours would seem to be steps.
     rows.replace(f"""
-        FROM (
+        SELECT * REPLACE (if({is_unpaid}, '0', {reward.sql}) AS {reward.sql}) FROM (
             SELECT d.* REPLACE ({merged}) FROM (FROM rows WHERE NOT {is_outcome}) AS d
             LEFT JOIN ({outcomes}) AS o USING ({request.sql})
-        ) WHERE {reward.filled} OR NOT {rows.is_logged} ORDER BY source, record
+        ) AS merged
+        QUALIFY NOT {is_unpaid} OR ({episode} IS NOT NULL AND bool_or(NOT {is_unpaid}) OVER (
+            PARTITION BY {episode} ORDER BY source DESC, record DESC
+        ))
+        ORDER BY source, record
     """)
     kept = rows.count(rows.is_logged)
     if not len(rows):
