@@ -158,3 +158,14 @@ def test_schemathesis_at_length(zoo_front, tmp_path):
         cwd=tmp_path,
         check=True,
     )
+
+
+@pytest.mark.parametrize("files", [["p", "p.candidate"], ["p.candidate"]])
+def test_schemathesis_during_a_trial(tmp_path, files):
+    for seed, stem in enumerate(files):
+        untrained(tmp_path / f"live/{stem}.onnx", seed=seed, history=1)
+    options = {"decision_log": tmp_path / "log", "explore": 0.5, "candidate_share": 0.5}
+    with Server(tmp_path / "live", **options) as server:
+        paths = "--include-path-regex=^/(act|reward|policy|policies)$"
+        command = [*server.schemathesis(), paths, "--max-examples=100"]
+        subprocess.run(command, cwd=tmp_path, check=True)

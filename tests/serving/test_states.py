@@ -66,8 +66,10 @@ def test_a_picture_has_no_features_and_its_neighbours_keep_theirs(kinds_front):
 
 
 def test_a_vector_may_be_sent_by_its_names(kinds_front):
+    ids = ("decision", "decisions")
+
     def ask(body):
-        return kinds_front.post(body, "/policies/named/act").json
+        return kinds_front.post(body, "/policies/named/act").json | dict.fromkeys(ids)
 
     assert ask({"state": {"y": 0.5, "x": -1}}) == ask([-1, 0.5])
     assert ask({"states": [{"y": 0.5, "x": -1}, [0, 1]]}) == ask({"states": [[-1, 0.5], [0, 1]]})

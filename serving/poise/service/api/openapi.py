@@ -35,11 +35,13 @@ def document(service: Service) -> Json:
     for name, served in sorted(service.registry.served.items()):
         acting = _act(served, service.limits.batch_size(served))
         about = _get("Describe a policy", listed)
-        rewarding = _reward(service.options.max_batch)
+        posts = {"/act": acting}
+        if service.accounts.is_logging:
+            posts["/reward"] = _reward(service.options.max_batch)
         own = f"/policies/{quote(name)}"
-        paths |= {f"{own}/act": acting, f"{own}/reward": rewarding, own: about}
+        paths |= {own + path: post for path, post in posts.items()} | {own: about}
         if name == service.registry.default:
-            paths |= {"/act": acting, "/reward": rewarding, "/policy": about}
+            paths |= posts | {"/policy": about}
         paths[f"/v2/models/{quote(name)}/infer"] = _infer(served)
     for path, key in (("/health", "live"), ("/ready", "ready")):
         paths[path] = _get(f"Is it {key}?", object_of({key: {"type": "boolean"}}), security=[])
