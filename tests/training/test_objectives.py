@@ -81,5 +81,5 @@ def test_each_quantile_meets_each_target_and_each_row_has_its_weight(huber, half
 @pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
 def test_muon_keeps_a_matrixs_directions_and_evens_out_their_sizes(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.manual_seed(0)), False)
-    evened = orthogonalize(left @ torch.logspace(-6, -4.5, 8).diag() @ right).float()
-    assert (left.T @ evened @ right.T - torch.eye(8)).abs().max() < 0.35
+    evened = orthogonalize(left @ torch.logspace(-6, -4, 8).diag() @ right).float()
+    assert (left.T @ evened @ right.T - torch.eye(8)).abs().max() < 0.37

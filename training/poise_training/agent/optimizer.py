@@ -18,6 +18,9 @@ _ADAM: dict[str, Any] = {
 _MUON_WIDEST = 256  # its cost grows with the cube of the width
 _MUON_MOMENTUM = 0.9
 _MUON_SIZE = 0.3  # the root mean square of its step, in learning rates; about what Adam's is
+# Each is the odd quintic that is nearest to 1 over what the one before it gives (Amsel et al.,
+# arXiv 2505.16932). Together they take singular values from 0.008 to 1 to within 0.37 of 1.
+_NEWTON_SCHULZ = (8.1, -23.25, 16.85), (3.71, -2.72, 0.52), (2.8, -2.0, 0.42)
 
 
 class Optimizer(Stateful):
@@ -58,15 +61,15 @@ class Optimizer(Stateful):
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:
-    """Bring every singular value near 1, by Newton-Schulz steps with Muon's coefficients."""
+    """Bring every singular value near 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalize(matrix.T).T
     x = matrix / (matrix.norm() + 1e-20)
     if matrix.is_cuda or torch.cpu._is_avx512_bf16_supported():  # elsewhere, bfloat16 is slow
         x = x.bfloat16()
-    for _ in range(5):
+    for linear, cubic, quintic in _NEWTON_SCHULZ:
         gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
     return x  # type: ignore[no-any-return]
 
 
