@@ -186,7 +186,46 @@ gym.register("Tallied-v0", toys.Cue, max_episode_steps=4, vector_entry_point=Tal
 def test_an_environments_own_vector_version_is_used(tmp_path, kind):
     Tally.steps = 0
     result = train("Tallied-v0", tmp_path, env_args={"kind": kind}, **QUICK)
-    assert Tally.steps > 100 and result.mean_return == replayed(result, lambda: toys.Cue(kind)) == 4
+    assert Tally.steps > 50 and result.mean_return == replayed(result, lambda: toys.Cue(kind)) == 4
+
+
+class Gate(toys.Treadmill):
+    """It ends by itself. Action 1 pays, and is allowed only on every other step."""
+
+    def action_mask(self):
+        return {"action_mask": np.array([True, self.age % 2 == 1])}
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], self.action_mask()
+
+    def step(self, action):
+        assert self.action_mask()["action_mask"][action]
+        state, *_ = super().step(action)
+        return state, action, self.age == 4, False, self.action_mask() if self.age < 4 else {}
+
+
+class Gates(gym.vector.SyncVectorEnv):
+    steps = 0
+
+    def __init__(self, num_envs):
+        super().__init__([Gate] * num_envs)
+
+    def step(self, actions):
+        Gates.steps += self.num_envs
+        return super().step(actions)
+
+
+class Unmasked(Gates):
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0], {}
+
+
+@pytest.mark.parametrize("vector", [Gates, Unmasked])
+def test_a_vector_version_needs_no_time_limit_but_must_give_the_masks(tmp_path, vector):
+    Gates.steps, name = 0, f"{vector.__name__}-v0"
+    gym.register(name, Gate, vector_entry_point=vector)
+    assert train(name, tmp_path, **QUICK | {"steps": 600}).mean_return == 2
+    assert (Gates.steps >= 600) == (vector is Gates)
 
 
 def test_an_id_that_a_module_registers_gets_a_hint():

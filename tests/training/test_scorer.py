@@ -46,9 +46,10 @@ def highest(states):
 @pytest.mark.parametrize(
     ("settings", "episodes"),
     [
-        ({"steps": 1000}, [4, 12, 25, 40, 40]),
-        ({"steps": 1000, "final_episodes": 9, "eval_episodes": 13}, [4, 13, 18, 9, 9]),
-        ({"steps": 2500, "final_episodes": 20}, [10, 12, 40, 20, 20]),
+        ({"steps": 1000}, [4, 12, 8, 20, 20]),
+        ({"steps": 1000, "goal": 9}, [4, 12, 8, 40, 40]),
+        ({"steps": 1000, "final_episodes": 9, "eval_episodes": 13}, [4, 13, 8, 9, 9]),
+        ({"steps": 2500, "final_episodes": 20}, [10, 12, 20, 20, 20]),
         ({"steps": 2500, "final_episodes": 6}, [6, 12, 12, 6, 6]),
     ],
 )

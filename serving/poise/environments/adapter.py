@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from poise.environments import global_random
-from poise.environments.recipe import Env, Recipe, layers
+from poise.environments.recipe import Recipe, layers
 from poise.environments.spaces import describe_actions
 from poise.errors import EnvError
 from poise.policy.actions import LEVELS, Actions
@@ -46,7 +46,7 @@ class Adapter:
         except EnvError:
             self.close()
             raise
-        self._read_mask = _mask_reader(self.env) if use_masks else lambda _state, _info: None
+        self._read_mask = mask_reader(self.env) if use_masks else lambda _state, _info: None
         self._masked: bool | None = None
         self._generators = [g for n, g in global_random.generators().items() if n in generators]
         self._streams: list[Any] = []
@@ -156,7 +156,7 @@ def _with_numpys_methods(action: Any) -> Any:
     return _Whole(action) if type(action) is int else action
 
 
-def _mask_reader(env: Env) -> Callable[[Any, Any], Any]:
+def mask_reader(env: Any) -> Callable[[Any, Any], Any]:
     """sb3-contrib's method, RLlib's and PettingZoo's key in the state, or Gymnasium's in `info`."""
     if owners := [layer for layer in layers(env) if "action_masks" in dir(layer)]:
         read = attrgetter("action_masks")

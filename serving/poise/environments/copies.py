@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import gymnasium as gym
 import numpy as np
 
-from poise.environments.adapter import Adapter, Outcome, in_words
+from poise.environments.adapter import Adapter, Outcome, in_words, mask_reader
 from poise.errors import EnvError, RequestError
 from poise.policy.actions import Actions
 from poise.policy.spaces import FLOAT32_MAX, Array, Space
@@ -140,18 +140,22 @@ class Vectorized:
 
     in_lockstep = True
 
-    def __init__(self, envs: gym.vector.VectorEnv[Any, Any, Any], codec: Codec) -> None:
+    def __init__(
+        self, envs: gym.vector.VectorEnv[Any, Any, Any], codec: Codec, masked: bool = False
+    ) -> None:
         self.count = envs.num_envs
         self._envs = envs
         self._codec = codec
+        self._read_masks = mask_reader(envs) if masked else None
 
     def reset(self, seeds: Sequence[int]) -> Step:
-        states, _ = self._call(self._envs.reset, seed=seeds[0])
+        states, info = self._call(self._envs.reset, seed=seeds[0])
         nothing = np.zeros(self.count, bool)
-        return Step(self._encode(states), None, np.zeros(self.count), nothing, nothing)
+        masks = self._masks(states, info, ended=nothing)
+        return Step(self._encode(states), masks, np.zeros(self.count), nothing, nothing)
 
     def step(self, actions: Any, moving: Array, restarts: Mapping[int, int] = {}) -> Step:
-        states, rewards, terminated, truncated, _ = self._call(
+        states, rewards, terminated, truncated, info = self._call(
             self._envs.step, self._batch(actions)
         )
         rewards = np.array(rewards, float)
@@ -159,7 +163,9 @@ class Vectorized:
             wrong = rewards[np.abs(rewards).argmax()]
             raise EnvError(f"its reward must be a finite number within ±3.4e38, got {wrong}")
         terminated = np.array(terminated, bool)
-        return Step(self._encode(states), None, rewards, terminated, terminated | truncated)
+        ended = terminated | truncated
+        masks = self._masks(states, info, ended)
+        return Step(self._encode(states), masks, rewards, terminated, ended)
 
     def close(self) -> None:
         self._envs.close()
@@ -170,6 +176,23 @@ class Vectorized:
             return choices[:, 0] + actions.description["start"]
         empty: Any = gym.vector.utils.create_empty_array(space, self.count)
         return gym.vector.utils.concatenate(space, actions.to_env(choices), empty)
+
+    def _masks(self, states: Any, info: Any, ended: Array) -> Array | None:
+        """As for one environment, a final state needs no mask."""
+        if self._read_masks is None:
+            return None
+        actions, given = self._codec.actions, self._call(self._read_masks, states, info)
+        masks = np.zeros((self.count, actions.width), bool)
+        if isinstance(given, np.ndarray) and given.shape == masks.shape:
+            masks = given.astype(bool)
+        is_stuck = ~actions.leaves_a_choice(masks)
+        if (is_stuck & ~ended).any():
+            raise EnvError(
+                f"its vector version's action masks must be an array of shape {masks.shape} "
+                f"that leaves each copy a choice; got {given!r:.200}"
+            )
+        masks[is_stuck] = True
+        return masks
 
     def _encode(self, states: Any) -> Array:
         space = self._codec.states

@@ -19,6 +19,7 @@ from poise_training.settings import Settings
 from poise_training.state import Stateful
 
 _FINALISTS = 3
+_EVALUATING = 0.1  # steps, for each step of training
 _CONFIRMING_MARGINS = 1.5  # about three standard errors, as a run tries many times
 
 
@@ -73,7 +74,7 @@ class Judge(Stateful):
         self.exported: Candidate | None = None  # by an earlier attempt, which may have got further
 
     def admit_incumbent(self, weights: Weights) -> None:
-        played = self.scoring.select(self.runner(weights), self.every / 4)
+        played = self.scoring.select(self.runner(weights), self.every * _EVALUATING)
         self.incumbent = Candidate(weights, 0, played.mean)
 
     def note_episode(self, total: float) -> None:
@@ -84,7 +85,7 @@ class Judge(Stateful):
 
     def evaluate(self, weights: Weights, steps: int) -> float:
         values = self.runner(weights)
-        played = self.scoring.select(values, self.every / 4)
+        played = self.scoring.select(values, self.every * _EVALUATING)
         entrants = [Candidate(weights, steps, played.mean), *self.finalists]
         self.finalists = sorted(entrants, key=lambda each: -each.selection_mean)[:_FINALISTS]
 
@@ -94,7 +95,8 @@ class Judge(Stateful):
             if confirming:
                 self.goal_met = _clearly_reaches(confirming, goal, _CONFIRMING_MARGINS)
                 spent += confirming.steps
-        self.due = steps + (self.settings.eval_every or max(self.every, 2 * spent))
+        affordable = max(self.every, 5 * played.steps, 2 * spent)  # long episodes overspend
+        self.due = steps + (self.settings.eval_every or affordable)
         return played.mean
 
     def reopen(self) -> None:

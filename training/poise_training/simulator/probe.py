@@ -3,7 +3,7 @@
 import copy
 import time
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,6 +15,7 @@ from gymnasium import wrappers
 from poise.environments import global_random
 from poise.environments.adapter import Adapter
 from poise.environments.copies import Codec, Copies, Local, Separate, Vectorized
+from poise.environments.episodes import Limit
 from poise.environments.memory import Remembering
 from poise.environments.processes import Processes
 from poise.environments.recipe import Env, Recipe, layers, time_limit
@@ -52,10 +53,14 @@ class Simulator:
         copies, window = self._plain_copies(count), self.problem.window
         return Remembering(copies, window) if window else copies
 
+    def for_scores(self) -> "Simulator":
+        """With no time limit, an episode may have to play on alone, which none in a vector can."""
+        return replace(self, vector_spec=None) if Limit.of(None, self.time_limit).patience else self
+
     def _plain_copies(self, count: int) -> Copies:
         codec = Codec(self.problem.states, self.problem.actions)
         if self.vector_spec:
-            return Vectorized(_make_vector(self.vector_spec, count), codec)
+            return Vectorized(_make_vector(self.vector_spec, count), codec, self.problem.masked)
         make = partial(Adapter, self.recipe, self.problem.masked, self.levels, self.generators)
         if (processes := min(self.processes, count)) > 1:
             try:
@@ -98,7 +103,7 @@ def probe(recipe: Recipe, settings: Settings, earlier: Metadata | None = None) -
         problem = Problem(*codec, trial.masked, stack, settings.history)
         problem.check(settings)
         precision.check(codec.states, trial.states, settings.feature_names)
-        may_be_vector = not (trial.masked or trial.generators or recipe.wrappers)
+        may_be_vector = not (trial.generators or recipe.wrappers)
         return Simulator(
             recipe,
             problem,
@@ -106,7 +111,7 @@ def probe(recipe: Recipe, settings: Settings, earlier: Metadata | None = None) -
             time_limit(env),
             trial.generators,
             is_exclusive=settings.envs == 1 or _is_exclusive(env, recipe, settings),
-            vector_spec=_vector_spec(env, recipe) if may_be_vector else None,
+            vector_spec=_vector_spec(env, recipe, problem) if may_be_vector else None,
             processes=_processes(trial, settings),
             may_stay_local=settings.parallel == "auto",
             notes=notes,
@@ -197,16 +202,17 @@ def _stack(env: Env, states: list[Array]) -> Stack | None:
     return Stack(outer.stack_size, None if outer.padding_type == "reset" else outer.padding_value)
 
 
-def _vector_spec(env: Env, recipe: Recipe) -> Any:
-    """A vector version is used only if it declares the same spaces, and restarts as expected."""
+def _vector_spec(env: Env, recipe: Recipe, problem: Problem) -> Any:
+    """A vector version is used only if it has the same spaces and masks, and restarts as usual."""
     is_registered = isinstance(recipe.id, str) and recipe.id.rpartition(":")[2] in gym.registry
-    if not (is_registered and env.spec and env.spec.vector_entry_point and time_limit(env)):
+    if not (is_registered and env.spec and env.spec.vector_entry_point):
         return None
     try:
         with closing(_make_vector(env.spec, 2)) as envs:
             spaces = envs.single_observation_space, envs.single_action_space
             restarts = envs.metadata.get("autoreset_mode", gym.vector.AutoresetMode.NEXT_STEP)
-    except Exception:  # it does not take these arguments
+            Vectorized(envs, Codec(problem.states, problem.actions), problem.masked).reset([0])
+    except Exception:  # it does not take these arguments, or gives no masks
         return None
     is_alike = spaces == (env.observation_space, env.action_space)
     return env.spec if is_alike and restarts == gym.vector.AutoresetMode.NEXT_STEP else None

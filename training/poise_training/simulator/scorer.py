@@ -35,6 +35,7 @@ class Scorer:
     def __init__(self, simulator: Simulator, settings: Settings) -> None:
         self.simulator = simulator
         self.settings = settings
+        self._scored = simulator.for_scores()
         self._copies: dict[int, Copies] = {}
         self._long_wait = int(np.clip(settings.steps // 2, 10_000, PATIENCE))
         self._short_wait = int(np.clip(settings.steps // 10, 5_000, PATIENCE))
@@ -43,7 +44,7 @@ class Scorer:
     def has_lone_copy(self) -> bool:
         """Then training borrows it, so that only one ever exists."""
         is_lone = self.simulator.is_exclusive or self.settings.envs == 1
-        return is_lone and not self.simulator.vector_spec
+        return is_lone and not self._scored.vector_spec
 
     def baseline(self) -> Played:
         """Of random play."""
@@ -61,7 +62,7 @@ class Scorer:
 
     def play_off(self, values: Values, horizon: int | None = None) -> Played:
         most = 2 * (self.settings.final_episodes or 1000)
-        effort = Effort(most, self.settings.steps / 8, self._long_wait, horizon)
+        effort = Effort(most, self.settings.steps / 25, self._long_wait, horizon)
         return self._play(values, effort, Purpose.PLAYOFF)
 
     def confirm(self, values: Values, steps: int, goal: float) -> Played | None:
@@ -81,7 +82,7 @@ class Scorer:
 
     def copies(self, count: int) -> Copies:
         if count not in self._copies:
-            self._copies[count] = self.simulator.copies(count)
+            self._copies[count] = self._scored.copies(count)
         return self._copies[count]
 
     def close(self) -> None:
@@ -90,7 +91,8 @@ class Scorer:
 
     def _final_effort(self, episodes: int | None = None) -> Effort:
         chosen = episodes or self.settings.final_episodes
-        budget = math.inf if chosen else self.settings.steps / 5
+        share = 0.1 if self.settings.goal is None else 0.2  # a goal needs a narrow interval
+        budget = math.inf if chosen else share * self.settings.steps
         return Effort(chosen or 2000, budget, self._long_wait)
 
     def _giving_up(self, goal: float, effort: Effort) -> Callable[[Array], None]:
@@ -113,7 +115,7 @@ class Scorer:
         return Limit.of(chosen, self.simulator.time_limit, effort.patience)
 
     def _width(self, effort: Effort) -> int:
-        if self.simulator.vector_spec:
+        if self._scored.vector_spec:
             return min(effort.episodes, _SIDE_BY_SIDE_IN_A_VECTOR[effort.budget == math.inf])
         return 1 if self.has_lone_copy else _SIDE_BY_SIDE
 
