@@ -5,16 +5,20 @@ import pytest
 
 from poise.policy.actions import Actions
 from poise_training.settings import Settings
-from poise_training.simulator.exploration import Explorer, epsilon_at
+from poise_training.simulator.exploration import Explorer, Schedule
 
 COPIES = 4096
 GREEDY = np.zeros((COPIES, 1), int)
+ALWAYS, NEVER = np.ones(COPIES), np.zeros(COPIES)
 NEAR = 0.04  # five standard errors of a share of the copies, or more
 
 
+def fitted(**settings):
+    return Settings(**settings).fitted(envs=COPIES, warmup=0, checkpoint_every=1)
+
+
 def explorer_with(**settings):
-    settings = Settings(**settings).fitted(envs=COPIES, warmup=0, checkpoint_every=1)
-    return Explorer(Actions({"n": 4, "start": 0}), settings)
+    return Explorer(Actions({"n": 4, "start": 0}), fitted(**settings))
 
 
 def only(*allowed):
@@ -39,7 +43,37 @@ def shares(choices):
 )
 def test_epsilon(settings, progress, episodes, expected):
     usual = {"epsilon_start": 0.8, "epsilon_end": 0.2, "epsilon_fraction": 0.5}
-    assert epsilon_at(Settings(**usual | settings), progress, episodes) == pytest.approx(expected)
+    epsilons = Schedule(fitted(**usual | settings)).epsilons(progress, 0, episodes, rewards=0)
+    assert epsilons == pytest.approx(expected)
+
+
+def test_copies_range_from_bold_to_wary_and_never_pass_the_start():
+    floors = Schedule(fitted()).epsilons(1, 0, 0, rewards=50)
+    assert (floors[0], floors[-1]) == pytest.approx((0.4, 0.0005), rel=0.01)
+    assert np.median(floors) == pytest.approx((0.4 * 0.0005) ** 0.5, rel=0.01)
+    assert Schedule(fitted(epsilon_start=0.2)).epsilons(1, 0, 0, rewards=50).max() == 0.2
+
+
+@pytest.mark.parametrize(
+    ("progress", "steps", "rewards", "expected"),
+    [(0.01, 1000, 999, 0.75), (0.15, 100, 99, 0.5), (0.9, 10**5, 10, 0.8), (0.01, 4000, 50, 0)],
+)
+def test_by_default_epsilon_falls_quickly_but_waits_for_rewards(progress, steps, rewards, expected):
+    epsilons = Schedule(fitted(epsilon_end=0)).epsilons(progress, steps, 0, rewards)
+    assert epsilons == pytest.approx(expected)
+
+
+def test_each_copy_explores_at_its_own_rate():
+    is_bold = np.arange(COPIES) % 2 == 1
+    chosen = explorer_with().choose(GREEDY, only(3), is_bold * 1.0)
+    assert np.array_equal(chosen[:, 0] == 3, is_bold)
+
+
+def test_by_default_a_third_of_the_copies_hold():
+    explorer = explorer_with()
+    explorer.choose(GREEDY, only(3), ALWAYS)
+    still_held = shares(explorer.choose(GREEDY, None, NEVER))[3]
+    assert still_held == pytest.approx((1 - 6 / np.pi**2) / 3, abs=NEAR)
 
 
 @pytest.mark.parametrize("hold", [1, 5])
@@ -52,15 +86,15 @@ def test_epsilon(settings, progress, episodes, expected):
     ],
 )
 def test_epsilon_is_spread_evenly_over_the_allowed_actions(hold, greedy, masks, expected):
-    chosen = explorer_with(explore_hold=hold).choose(greedy, masks, 0.4)
+    chosen = explorer_with(explore_hold=hold).choose(greedy, masks, ALWAYS * 0.4)
     assert shares(chosen) == pytest.approx(expected, abs=NEAR)
 
 
 @pytest.mark.parametrize("longest", [1, 2, 3])
 def test_holds_last_as_zipfs_law_says_up_to_the_longest(longest):
     explorer = explorer_with(explore_hold=longest)
-    explorer.choose(GREEDY, only(3), 1)
-    still_held = [shares(explorer.choose(GREEDY, None, 0))[3] for _ in range(3)]
+    explorer.choose(GREEDY, only(3), ALWAYS)
+    still_held = [shares(explorer.choose(GREEDY, None, NEVER))[3] for _ in range(3)]
     once = 6 / np.pi**2
     expected = [1 - once, 1 - once - once / 4][: longest - 1]
     assert still_held[: longest - 1] == pytest.approx(expected, abs=NEAR)
@@ -69,13 +103,15 @@ def test_holds_last_as_zipfs_law_says_up_to_the_longest(longest):
 
 def test_a_hold_ends_with_its_episode_or_when_it_is_forbidden():
     explorer, odd = explorer_with(explore_hold=9), np.arange(COPIES) % 2 == 1
-    explorer.choose(GREEDY, only(3), 1)
+    explorer.choose(GREEDY, only(3), ALWAYS)
     explorer.let_go(odd)
-    chosen = explorer.choose(GREEDY, only(0, 3), 0)
+    chosen = explorer.choose(GREEDY, only(0, 3), NEVER)
     assert chosen[~odd].any() and not chosen[odd].any()
-    assert not explorer.choose(GREEDY, only(0, 1), 0).any()
+    assert not explorer.choose(GREEDY, only(0, 1), NEVER).any()
 
 
 def test_the_seed_decides_the_choices():
-    first, again, other = (explorer_with(seed=s).choose(None, None, 1).tolist() for s in (1, 1, 2))
+    first, again, other = (
+        explorer_with(seed=s).choose(None, None, ALWAYS).tolist() for s in (1, 1, 2)
+    )
     assert first == again != other

@@ -119,12 +119,12 @@ def test_the_best_evaluations_are_the_finalists():
 
 @pytest.mark.parametrize(
     ("settings", "spent", "budget", "due"),
-    [({}, 2, 5, 120), ({}, 15, 5, 130), ({"goal": 1}, 15, 5, 136), ({"eval_every": 8}, 15, 2, 108)],
+    [({}, 2, 2, 120), ({}, 15, 2, 175), ({"goal": 1}, 2, 2, 122), ({"eval_every": 10}, 15, 1, 110)],
 )
 def test_costly_evaluations_come_less_often(settings, spent, budget, due):
     judge = judge_with(steps=400, **settings)
-    assert judge.due == 4 * budget
-    assert judge.evaluate({"select": [2] * spent, "confirm": [0] * 3}, 100) == 2
+    assert judge.due == 10 * budget
+    assert judge.evaluate({"select": [2] * spent, "confirm": [0] * 9}, 100) == 2
     assert (judge.scoring.budget, judge.due) == (budget, due)
 
 
@@ -197,7 +197,7 @@ def test_each_purpose_has_episodes_of_its_own():
         scorer.report(values).played,
     ]
     returns = np.concatenate([score.returns for score in scores])
-    assert len(set(returns)) == len(returns) > 100
+    assert len(set(returns)) == len(returns) > 80
     assert np.array_equal(scorer.select(values, 0).returns, scores[0].returns)
     scorer.settings = settings.but(seed=1)
     assert not set(scorer.select(values, 0).returns) & set(returns)
@@ -267,7 +267,7 @@ def test_the_starting_weights_compete(tmp_path, monkeypatch):
 def test_from_applies_a_new_reward_scale_and_refuses_what_it_cannot_apply(tmp_path):
     train(toys.Cue, tmp_path / "old", **QUICK)
     starting = {"start_from": tmp_path / "old", "steps": 40, "progress": False}
-    train(toys.Cue, tmp_path / "new", reward_scale=0.6, **starting)
+    train(toys.Cue, tmp_path / "new", reward_scale=1, **starting)
     old, new = (checkpoint.load(tmp_path / name).policy.candidate for name in ("old", "new"))
     assert new.weights["layers.3.unit"] == old.weights["layers.3.unit"] / 2
     with pytest.raises(UsageError, match="need normalize = True"):

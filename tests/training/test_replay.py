@@ -149,7 +149,7 @@ def filled(rounds, file=None, stack=None, masked=False, envs=2, **settings):
 
 @pytest.mark.parametrize("rounds", [5, 70], ids=["new", "wrapped"])
 def test_masks_come_with_their_states(rounds):
-    batch = filled(rounds, masked=True).sample(2000)
+    batch = filled(rounds, masked=True, n_step=3).sample(2000)
     ages, next_ages = batch.states[:, 0].astype(int), batch.next_states[:, 0].astype(int)
     assert next_ages.tolist() == np.minimum(ages + 3, rounds).tolist()
     assert batch.masks.tolist() == list(map(mask_at, ages))

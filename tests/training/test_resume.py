@@ -20,6 +20,7 @@ SMALL = {
     "steps": 1600,
     "hidden": [16],
     "batch_size": 16,
+    "update_every": 16,
     "envs": 4,
     "final_episodes": 4,
 }
@@ -135,13 +136,13 @@ def test_resuming_never_loses_the_best_policy(tmp_path):
 
 
 def test_more_steps_train_on_with_the_same_schedules(tmp_path):
-    train(toys.Cue, tmp_path, **SMALL)
+    train(toys.Cue, tmp_path, epsilon_fraction=1, epsilon_end=0.0625, **SMALL)
     seen = []
     result = train(
         toys.Cue, tmp_path, resume=True, steps=3200, progress=False, callback=seen.append
     )
     assert result.steps >= 3200 and seen[0].steps >= 1600
-    assert {now.epsilon for now in seen} == {0.05}
+    assert {now.epsilon for now in seen} == {0.0625}
 
 
 def test_no_run_is_overwritten_or_resumed_as_another(tmp_path):

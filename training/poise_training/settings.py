@@ -11,6 +11,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from poise.errors import UsageError, did_you_mean
 from poise.policy.actions import LEVELS
 
+_UPDATES = 88  # in a run, times the cube root of its steps
+_MOST_STEPS_AN_UPDATE = 32
+
 
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
@@ -72,14 +75,14 @@ class Settings(BaseModel):
     """Steps before learning starts. Fitted."""
     epsilon_start: Share = 1.0
     """The chance of a random action, at first."""
-    epsilon_end: Share = 0.05
-    """Its floor."""
-    epsilon_fraction: Share = 0.4
-    """The share of the budget over which it falls."""
+    epsilon_end: Share | None = None
+    """Its floor. By default each copy has its own, from 0.4 down to 0.0005."""
+    epsilon_fraction: Share | None = None
+    """The share of the budget over which it falls. By default, until 4,000 steps and 50 rewards."""
     epsilon_decay: Share | None = None
     """Multiply it by this after each episode instead."""
-    explore_hold: Count = 1
-    """εz-greedy: repeat a random action for up to this many steps, mostly few."""
+    explore_hold: Count | None = None
+    """εz-greedy: the most repeats of a random action. By default 100, in a third of the copies."""
 
     hidden: Annotated[list[Annotated[Count, Field(le=16384)]], Field(min_length=1)] = [128, 128]
     """The widths of the hidden layers. Images get convolutions before them."""
@@ -93,15 +96,15 @@ class Settings(BaseModel):
     """QR-DQN: above 1, learn this many quantiles of the return. The policy gives their mean."""
     normalize: bool = True
     """Scale states and rewards by their size during the warm-up."""
-    reward_scale: Positive = 0.3
+    reward_scale: Positive = 0.5
     """Multiply rewards by this as well, for learning only."""
     clip_rewards: bool = False
     """Learn from rewards clipped to ±1. Q-values are then in clipped rewards."""
 
     batch_size: Annotated[Count, Field(le=65536)] = 256
     """Transitions in an update."""
-    update_every: Positive = 16
-    """Environment steps for each update."""
+    update_every: Positive | None = None
+    """Environment steps for each update. Fitted: from 1 in a short run up to 32."""
     learning_rate: Annotated[Positive, Field(le=1)] = 2e-3
     """The optimiser's rate, at first."""
     learning_rate_floor: Share = 0.02
@@ -112,20 +115,20 @@ class Settings(BaseModel):
     """As in AdamW: each update shrinks the weights by this many learning rates."""
     caution: Annotated[Number, Field(ge=0)] = 1
     """With `--data`: multiplies the penalty on actions that the table seldom shows."""
-    n_step: Annotated[Count, Field(le=100)] = 3
-    """Sum up to this many rewards before bootstrapping."""
+    n_step: Annotated[Count, Field(le=100)] | None = None
+    """Sum up to this many rewards before bootstrapping. Fitted: from 3 to 8."""
     cut_returns: bool = True
     """Watkins's cut: end that sum before an action that was not the greedy one."""
-    double: bool = True
+    double: bool = False
     """Double DQN: the main network chooses the next action, and the target network values it."""
     huber: bool = False
     """Use the Huber loss, not the squared error."""
-    target_every: Count = 20
+    target_every: Count = 10
     """Updates between copies to the target network."""
     tau: Annotated[Share, Field(gt=0)] = 1.0
     """How far each copy moves it. Below 1, the update is soft (Polyak)."""
-    action_gap: Annotated[Share, Field(lt=1)] = 0
-    """Advantage learning: worse actions' Q-values fall 1 / (1 - this) times as far behind."""
+    action_gap: Annotated[Share, Field(lt=1)] | None = None
+    """Advantage learning: worse actions' Q-values fall 1 / (1 - this) times as far. Fitted."""
     averaging: Share = 0.1
     """Polyak averaging: export the weights' mean over this latest share of the updates."""
 
@@ -143,9 +146,9 @@ class Settings(BaseModel):
     eval_every: Count | None = None
     """Steps between evaluations. By default there are 20, or fewer if episodes are long."""
     eval_episodes: Count | None = None
-    """Episodes in each. By default, as many as take a quarter of the steps between two."""
+    """Episodes in each. By default, as many as take a tenth of the steps between two."""
     final_episodes: Count | None = None
-    """Episodes for the reported score. By default, as many as take a fifth of the budget."""
+    """Episodes for the reported score. By default, a tenth of the budget; with a goal, a fifth."""
     confirm_episodes: Count | None = None
     """Episodes that confirm a goal. By default, as many as for the reported score."""
     episode_limit: Count | None = None
@@ -183,9 +186,15 @@ class Settings(BaseModel):
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
-    def fitted(self, **suiting: int) -> "Fitted":
+    def pace(self) -> float:
+        """`update_every`. Where steps are scarce, each is learnt from more often."""
+        suiting = round(self.steps ** (2 / 3) / _UPDATES)
+        return self.update_every or float(min(max(1, suiting), _MOST_STEPS_AN_UPDATE))
+
+    def fitted(self, **suiting: float) -> "Fitted":
         """These values take the place of those that were left open."""
         given = self.model_dump()
+        suiting = {"update_every": self.pace(), "n_step": 1, "action_gap": 0} | suiting
         return Fitted.parse(given | {key: suiting[key] for key in suiting if given[key] is None})
 
 
@@ -194,6 +203,9 @@ class Fitted(Settings):
 
     envs: int
     warmup: int
+    update_every: float
+    n_step: int
+    action_gap: float
     checkpoint_every: int
 
     @property
@@ -219,7 +231,7 @@ NETWORK = {
 }
 # These say what a policy's numbers stand for.
 MEANING = {"feature_names", "action_names", "wrappers", "env_args"}
-FITTED = ("envs", "warmup", "checkpoint_every")
+FITTED = ("envs", "warmup", "update_every", "n_step", "action_gap", "checkpoint_every")
 
 
 def check_names(names: Iterable[str]) -> None:

@@ -14,6 +14,7 @@ from poise.policy.spaces import Array, Category, Json, Leaf
 Layout = tuple[int, int, int, int]  # frames, height, width and colours
 
 _CATEGORY_WEIGHT = 0.3  # small at first, so that rare categories start out alike
+_LARGEST_CODE = 16  # in a grid of such whole numbers, a difference of 1 is another kind of thing
 
 
 class Features(nn.Module):
@@ -106,7 +107,7 @@ class Features(nn.Module):
 
 
 class Pixels(nn.Module):
-    """The first layer for an image: channels first, and values up to 1."""
+    """The first layer for an image: channels first, and brightness up to 1."""
 
     scale: Tensor
 
@@ -116,7 +117,9 @@ class Pixels(nn.Module):
         self.register_buffer("scale", torch.tensor(1.0))
 
     def calibrate(self, states: Array) -> None:
-        self.scale.fill_(1 / (max(float(states.max()), -float(states.min())) or 1))
+        largest = max(float(states.max()), -float(states.min()))
+        are_codes = largest <= _LARGEST_CODE and not (states % 1).any()
+        self.scale.fill_(1 if are_codes else 1 / largest)
 
     def forward(self, states: Tensor) -> Tensor:
         images = states.view(-1, *self.layout).permute(0, 1, 4, 2, 3).flatten(1, 2)

@@ -20,7 +20,9 @@ class Experience(Protocol):
 
     steps: int
     rounds: int  # calls of `advance`
-    epsilon: float
+
+    @property
+    def epsilon(self) -> float: ...
 
     def advance(self, values: Values | None, progress: float) -> list[Episode]:
         """`values` is None until there is something to go by. Gives the episodes that end."""

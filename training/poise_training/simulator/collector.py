@@ -13,7 +13,7 @@ from poise_training.replay import Replay, Transitions
 from poise_training.run.history import Episode
 from poise_training.seeds import Purpose, seed_for
 from poise_training.settings import Fitted
-from poise_training.simulator.exploration import Explorer, epsilon_at
+from poise_training.simulator.exploration import Explorer, Schedule
 from poise_training.simulator.journal import Journal
 from poise_training.state import Stateful
 
@@ -21,7 +21,7 @@ from poise_training.state import Stateful
 class Collector(Stateful):
     saved = (
         *("explorer", "journal", "steps", "rounds", "episodes", "returns", "lengths"),
-        *("reward_squares", "largest_reward"),
+        *("rewards", "reward_squares", "largest_reward"),
     )
 
     def __init__(
@@ -39,11 +39,13 @@ class Collector(Stateful):
         self.replay = replay
         self.settings = settings
         self.explorer = Explorer(problem.actions, settings)
+        self.schedule = Schedule(settings)
         self.journal = Journal(copies.count)
         self.steps = 0  # transitions
         self.rounds = 0  # steps of all the copies together
         self.episodes = 0
-        self.epsilon = settings.epsilon_start
+        self.rewards = 0  # those that were not 0
+        self.epsilons = np.full(copies.count, settings.epsilon_start)
         self.returns = np.zeros(copies.count)  # of the episodes under way
         self.lengths = np.zeros(copies.count, int)
         self.reward_squares = 0.0
@@ -53,7 +55,7 @@ class Collector(Stateful):
 
     def advance(self, values: Values | None, progress: float) -> list[Episode]:
         """Step every copy once, and give the episodes that end."""
-        self.epsilon = epsilon_at(self.settings, progress, self.episodes)
+        self.epsilons = self.schedule.epsilons(progress, self.steps, self.episodes, self.rewards)
         try:
             last = self._last or self._start()
             moving = ~last.ended
@@ -61,7 +63,7 @@ class Collector(Stateful):
             is_coarse = progress < self.settings.coarse_fraction
             if greedy is not None and not is_coarse:
                 greedy = self.explorer.nudge(greedy, last.masks)
-            choices = self.explorer.choose(greedy, last.masks, self.epsilon, is_coarse)
+            choices = self.explorer.choose(greedy, last.masks, self.epsilons, is_coarse)
             step = self._last = self.journal.step(self.copies, choices, moving)
         except EnvError as error:
             raise EnvError(f"the environment failed at step {self.steps + 1:,}: {error}") from error
@@ -77,9 +79,14 @@ class Collector(Stateful):
             self._measure(rewards)
         self.rounds += 1
         self.steps += int(np.count_nonzero(moving))
+        self.rewards += int(np.count_nonzero(rewards))
         self.returns += step.rewards
         self.lengths += moving
         return self._finish(step.ended) if np.count_nonzero(step.ended) else []
+
+    @property
+    def epsilon(self) -> float:
+        return float(self.epsilons.mean())
 
     def can_pause(self) -> bool:
         return not self.is_shared or self._last is None or bool(self._last.ended[0])
@@ -109,8 +116,8 @@ class Collector(Stateful):
         return step
 
     def _finish(self, ended: Array) -> list[Episode]:
-        totals = zip(self.returns[ended].tolist(), self.lengths[ended].tolist(), strict=True)
-        episodes = [Episode(self.steps, total, length, self.epsilon) for total, length in totals]
+        columns = (column[ended].tolist() for column in (self.returns, self.lengths, self.epsilons))
+        episodes = [Episode(self.steps, *row) for row in zip(*columns, strict=True)]
         self.episodes += len(episodes)
         self._clear(ended)
         return episodes

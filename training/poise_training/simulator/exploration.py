@@ -6,22 +6,45 @@ from poise.policy.actions import Actions
 from poise.policy.spaces import Array
 from poise_training.levels import coarse_mask
 from poise_training.seeds import Purpose, rng_for
-from poise_training.settings import Fitted, Settings
+from poise_training.settings import Fitted
 from poise_training.state import Stateful
 
 _NUDGED = 0.3  # the share of a Box's choices
 _NUDGE = 0.15  # the deviation, as a share of its range
+_BOLDEST, _WARIEST = 0.4, 0.0005  # floors of ε
+_LONGEST_HOLD = 100
+_HOLDERS = 3  # one copy in so many
+_FALLS_OVER = 4000, 0.3  # steps, or that share of a small budget
+_ENOUGH_REWARDS = 50
 
 
-def epsilon_at(settings: Settings, progress: float, episodes: int) -> float:
-    """`progress` is the share of the schedule that is spent."""
-    start = settings.epsilon_start
-    end = min(settings.epsilon_end, start)
-    if settings.epsilon_decay is not None:
-        return max(end, start * settings.epsilon_decay**episodes)
-    if progress >= settings.epsilon_fraction:
-        return end
-    return start + (end - start) * progress / settings.epsilon_fraction
+class Schedule:
+    """Each copy's ε. Unless it is given, their floors differ, as in Ape-X (arXiv 1803.00933).
+
+    Bold copies find what is hard to reach. Wary ones live to see the late states of a task in which
+    one random action is fatal.
+    """
+
+    def __init__(self, settings: Fitted) -> None:
+        self.settings = settings
+        wariness = (np.arange(settings.envs) + 0.5) / settings.envs
+        floors = _BOLDEST * (_WARIEST / _BOLDEST) ** wariness
+        if settings.epsilon_end is not None:
+            floors[:] = settings.epsilon_end
+        self._floors = np.minimum(floors, settings.epsilon_start)
+
+    def epsilons(self, progress: float, steps: int, episodes: int, rewards: int) -> Array:
+        """`progress` is the share of the schedule that is spent. `rewards` counts those not 0."""
+        settings, floors = self.settings, self._floors
+        start, fraction = settings.epsilon_start, settings.epsilon_fraction
+        if settings.epsilon_decay is not None:
+            return np.maximum(floors, start * settings.epsilon_decay**episodes)
+        if fraction is None:
+            by_time = max(steps / _FALLS_OVER[0], progress / _FALLS_OVER[1])
+            progress, fraction = min(by_time, rewards / _ENOUGH_REWARDS), 1
+        if progress >= fraction:
+            return floors
+        return start + (floors - start) * progress / fraction
 
 
 class Explorer(Stateful):
@@ -33,20 +56,25 @@ class Explorer(Stateful):
         self._last_choices = np.array(actions.sizes) - 1
         are_levels = [block.ordered for block in actions.blocks for _ in range(block.branches)]
         self._reach = self._last_choices * _NUDGE * are_levels
-        self.longest_hold = settings.explore_hold
+        # Holds cross open ground, but waste steps in a maze, so by default only some copies hold.
+        is_holder = np.arange(settings.envs)[:, None] % _HOLDERS == 1
+        self._longest_holds = np.where(is_holder, _LONGEST_HOLD, 1)
+        if settings.explore_hold:
+            self._longest_holds[:] = settings.explore_hold
+        self._ever_holds = self._longest_holds.max() > 1
         self.rng = rng_for(settings.seed, Purpose.EXPLORING)
         self.held = np.zeros((settings.envs, actions.branches), int)
         self.holds_left = np.zeros((settings.envs, actions.branches), int)
 
     def choose(
-        self, greedy: Array | None, masks: Array | None, epsilon: float, coarse: bool = False
+        self, greedy: Array | None, masks: Array | None, epsilons: Array, coarse: bool = False
     ) -> Array:
         """With no greedy choices to go by, all are random."""
         branches = self.actions.branches
         draws = self.rng.random((len(self.held), branches + self.actions.width))
-        exploring = draws[:, :branches] < (1 if greedy is None else epsilon)
+        exploring = draws[:, :branches] < (1 if greedy is None else epsilons[:, None])
         random = self.actions.best(draws[:, branches:] + coarse * self._is_coarse, masks)
-        if self.longest_hold > 1:
+        if self._ever_holds:
             random, exploring = self._hold(random, exploring, masks)
         return random if greedy is None else np.where(exploring, random, greedy)
 
@@ -71,7 +99,7 @@ class Explorer(Stateful):
         holding = self.holds_left > 0
         if masks is not None:
             holding &= self.actions.allows(masks, self.held)
-        lengths = np.minimum(self.rng.zipf(2, holding.shape), self.longest_hold)
+        lengths = np.minimum(self.rng.zipf(2, holding.shape), self._longest_holds)
         self.holds_left = np.where(holding, self.holds_left, lengths * exploring) - 1
         self.held = np.where(holding, self.held, random)
         return self.held, holding | exploring

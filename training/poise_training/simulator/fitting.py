@@ -1,4 +1,4 @@
-"""Fit the settings that were left open to the budget and to the length of an episode."""
+"""Fit the settings that were left open to the budget, and to what random play shows."""
 
 import numpy as np
 
@@ -6,13 +6,21 @@ from poise.environments.episodes import Played
 from poise_training.settings import Fitted, Settings
 from poise_training.simulator.probe import Simulator
 
+_LONG_EPISODE = 30  # steps
+
 
 def fit(settings: Settings, simulator: Simulator, random: Played) -> Fitted:
     steps = settings.steps
     length = random.steps / len(random.returns)
-    five_episodes_each = int(np.clip(steps / length / 5, 1, 16))
+    five_episodes_each = int(np.clip(steps / length / 5, 1, 32))
     envs = settings.envs or (1 if simulator.is_exclusive else five_episodes_each)
     whole_episodes = int(min(max(1000, envs * length), steps / 10))  # to scale states by
+    # Far from a rare reward, a wasted step costs less than the noise, and play goes in circles.
+    is_sparse = length >= _LONG_EPISODE and np.mean(random.returns == 0) >= 0.5
     return settings.fitted(
-        envs=envs, warmup=whole_episodes, checkpoint_every=max(25_000, steps // 20)
+        envs=envs,
+        warmup=whole_episodes,
+        n_step=int(np.clip(round(length / 8), 3, 8)),  # longer returns are quicker, and noisier
+        action_gap=0.8 if is_sparse else 0,
+        checkpoint_every=max(25_000, steps // 20),
     )

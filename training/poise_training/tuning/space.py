@@ -10,6 +10,7 @@ from poise.errors import UsageError
 from poise_training.settings import Settings
 
 Ranges = dict[str, Any]  # for each setting, a list of values, or a table with low, high and log
+_OPEN_FRACTIONS = {"epsilon_decay", "epsilon_end", "epsilon_fraction", "update_every", "action_gap"}
 
 
 def ranges(base: Settings, fixed: Collection[str], asked: Any) -> Ranges:
@@ -20,7 +21,7 @@ def ranges(base: Settings, fixed: Collection[str], asked: Any) -> Ranges:
     defaults = {
         "learning_rate": {"low": rate / 5, "high": min(1.0, rate * 2.5), "log": True},
         "target_every": {"low": max(1, copies // 4), "high": copies * 8, "log": True},
-        "update_every": [base.update_every / 2, base.update_every],
+        "update_every": [base.pace() / 2, base.pace()],
         "hidden": [width, [2 * each for each in width]],
         "gamma": [0.98, 0.99, 0.995],
         "n_step": [1, 3, 5, 10],
@@ -48,7 +49,7 @@ def draw(trial: Trial, searched: Ranges, base: Settings) -> dict[str, Any]:
             drawn[name] = json.loads(trial.suggest_categorical(name, choices))
             continue
         low, high, log = values["low"], values["high"], values.get("log", False)
-        if isinstance(getattr(base, name), float) or name == "epsilon_decay":
+        if isinstance(getattr(base, name), float) or name in _OPEN_FRACTIONS:
             drawn[name] = float(f"{trial.suggest_float(name, low, high, log=log):.3g}")
         else:
             drawn[name] = trial.suggest_int(name, int(low), int(high), log=log)
