@@ -25,7 +25,7 @@ def plot(history: History, title: str, random_return: float, path: Path) -> None
     episodes.set(title="Training episodes", xlabel="episode")
     episodes.set_ylabel("return", color=BLUE)
     epsilon = episodes.twinx()
-    epsilon.plot(numbers[thin], history.episodes["epsilon"][thin], color=ORANGE)
+    epsilon.plot(numbers[thin], history.episodes["epsilon"][thin], ".", color=ORANGE, markersize=1)
     epsilon.set_ylim(0, 1.05)
     epsilon.set_ylabel("ε", color=ORANGE)
 
