@@ -22,8 +22,8 @@ lint: .venv/dev.done
 test-browsers test-image test-install test-long: test-%: .venv/dev.done
 	$(BIN)/pytest -q -m $* -s
 
-bench: .venv/dev.done .peers/training .peers/serving .peers/mlserver .peers/tables
-	$(BIN)/pip $(INSTALL) icu-sepsis mobile-env popgym
+bench: .venv/dev.done .peers/training .peers/serving .peers/mlserver .peers/tables .peers/pqn
+	$(BIN)/pip $(INSTALL) icu-sepsis mobile-env popgym highway-env flappy-bird-gymnasium
 	PYTHONPATH=examples $(BIN)/python benchmarks/run.py $(ONLY)
 
 bundled-policy: .venv/train.done

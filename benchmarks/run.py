@@ -9,6 +9,7 @@ import loop
 import scaling
 import scores
 import serving
+import suite
 import tables
 import training
 import trials
@@ -26,7 +27,7 @@ ON_REQUEST = (
     scores.records,
     scores.halfway,
     scores.minatar,
-    scores.races,
+    suite.suite,
     *(control.continuous, control.shop, control.memory, control.pendulum, control.mobile),
     *(control.branches, tables.bakery_logs, tables.cql, tables.sepsis, tables.digits),
     tables.honesty,

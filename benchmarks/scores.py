@@ -1,7 +1,6 @@
 """How good the policies are, on seeds that tuned nothing. Two runs go at once, a core each."""
 
 import json
-import math
 import statistics
 import tempfile
 import urllib.request
@@ -10,10 +9,10 @@ from functools import partial
 from queue import SimpleQueue
 
 import exact
-from measure import CLIENT_CORE, POISE, SERVER_CORE, compare, output, row
+from measure import CLIENT_CORE, POISE, SERVER_CORE, output, row
 from poise import Policy
 from serving import running
-from training import CURVE, SB3, SEEDS
+from training import CURVE, SEEDS
 
 RECORDS = ("Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
 
@@ -94,17 +93,3 @@ def halfway():
 
 def minatar():
     report("MinAtar/Breakout-v1", count=3)
-
-
-def races():
-    """Time to the mean score that Stable-Baselines3's runs end with."""
-
-    def ends(*command):
-        return on_both_cores(lambda seed, run: run(*command, f"--seed={seed}")[-1], SEEDS[:3])
-
-    for env in RECORDS:
-        theirs, _, scores = zip(*ends(*SB3, env), strict=True)
-        goal = statistics.fmean(scores)
-        ours = ends(*CURVE, env, f"--goal={goal}", "--every=5000")
-        seconds = [spent if score >= goal else math.inf for spent, _, score in ours]
-        compare(f"{env}, s to {goal:.4g}", seconds, {"Stable-Baselines3": theirs})

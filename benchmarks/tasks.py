@@ -12,34 +12,37 @@ MOMENTS = (0.025, 0.05, 0.1, 0.15, 0.25, 0.35, 0.5, 0.7, 1)  # of scores, as sha
 
 class Task(NamedTuple):
     env: str
-    steps: int  # Poise's budget, which it spends within the seconds
+    steps: int  # Poise's budget, which takes it about the seconds
     args: dict | None = None
     seconds: int = 20
     episodes: int = 30
     moments: tuple = MOMENTS
+    rivals: tuple = ("PPO", "DQN")
 
 
 TUNED_ON = {
-    "LunarLander": Task("LunarLander-v3", 100_000),
+    "LunarLander": Task("LunarLander-v3", 75_000),
     "MountainCar": Task("MountainCar-v0", 150_000),
-    "Pendulum": Task("Pendulum-v1", 80_000),
+    "Pendulum": Task("Pendulum-v1", 60_000, rivals=("PPO", "SAC")),
     "Flappy Bird": Task(
         "flappy_bird_gymnasium:FlappyBird-v0",
         150_000,
         {"use_lidar": False, "max_episode_steps": 1000},
     ),
-    "DoorKey-5x5": Task("minigrid:MiniGrid-DoorKey-5x5-v0", 40_000, episodes=20),
+    "DoorKey-5x5": Task("minigrid:MiniGrid-DoorKey-5x5-v0", 28_000, episodes=20),
     "highway-fast": Task(
-        "highway_env:highway-fast-v0", 2500, seconds=90, episodes=20, moments=(0.3, 1)
+        "highway_env:highway-fast-v0", 2000, seconds=90, episodes=20, moments=(0.3, 1)
     ),
 }
 HELD_OUT = {
-    "Acrobot": Task("Acrobot-v1", 100_000, episodes=20),
-    "LunarLanderContinuous": Task("LunarLanderContinuous-v3", 80_000, episodes=20),
+    "Acrobot": Task("Acrobot-v1", 70_000, episodes=20),
+    "LunarLanderContinuous": Task(
+        "LunarLanderContinuous-v3", 60_000, episodes=20, rivals=("PPO", "SAC")
+    ),
     "Taxi": Task("Taxi-v4", 100_000),
-    "KeyCorridorS3R1": Task("minigrid:MiniGrid-KeyCorridorS3R1-v0", 40_000, episodes=20),
-    "LavaGapS7": Task("minigrid:MiniGrid-LavaGapS7-v0", 40_000, episodes=20),
-    "mobile-small": Task("mobile_env:mobile-small-central-v0", 6000, episodes=6),
+    "KeyCorridorS3R1": Task("minigrid:MiniGrid-KeyCorridorS3R1-v0", 28_000, episodes=20),
+    "LavaGapS7": Task("minigrid:MiniGrid-LavaGapS7-v0", 28_000, episodes=20),
+    "mobile-small": Task("mobile_env:mobile-small-central-v0", 4500, episodes=6, rivals=("PPO",)),
 }
 SUITE = TUNED_ON | HELD_OUT
 

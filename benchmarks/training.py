@@ -2,20 +2,24 @@
 
 import json
 import math
+import os
 import sys
 import tempfile
-import time
 
 from exact import solve
 from measure import HERE, POISE, compare, output, peer, row
 
-TUNED_FOR_THE_BAKERY = {
-    **{"steps": 40_000, "envs": 32, "hidden": [64, 64], "gamma": 0.9, "n_step": 1, "double": False},
-    **{"learning_rate": 8e-3, "target_every": 10, "epsilon_fraction": 0.11, "averaging": 0.2},
-    **{"eval_every": 15_000, "eval_episodes": 8, "final_episodes": 8},
+# Poise's preset for CartPole, in Stable-Baselines3's terms.
+LIKE_THE_PRESET = {
+    **{"copies": 64, "steps": 200_000, "policy_kwargs": {"net_arch": [64, 64]}, "n_steps": 12},
+    **{"learning_rate": 6e-3, "batch_size": 128, "buffer_size": 8000, "train_freq": 1},
+    **{"gradient_steps": 1, "target_update_interval": 192},
+    **{"exploration_fraction": 0.035, "exploration_final_eps": 0.08},
 }
+HASTY_PQN = {"learning_rate": 3e-3, "num_steps": 32, "exploration_fraction": 0.02, "num_epochs": 2}
 SEEDS = range(1000, 1020)
 SB3 = (peer("training"), HERE / "peers/sb3_train.py")
+PQN = (peer("pqn"), HERE / "peers/pqn_train.py")
 CURVE = (sys.executable, HERE / "curve.py")
 
 
@@ -30,44 +34,57 @@ def seconds_to(goal, curve):
 
 
 def cartpole():
-    ours = [train(f"--seed={seed}")["learning_seconds"] for seed in SEEDS[:10]]
-    for name, library in (("Stable-Baselines3", "stable_baselines3"), ("SBX", "sbx")):
-        flags = ["CartPole-v1", f"--library={library}", "--goal=499", "--every=1000"]
-        curves = [output(*SB3, *flags, f"--seed={seed}") for seed in SEEDS[:10]]
-        for goal in (499, 475):
-            solved = sum(max(score for *_, score in curve) >= goal for curve in curves)
-            theirs = {
-                f"{name} to {goal} ({solved} of 10 did)": [seconds_to(goal, c) for c in curves]
-            }
-            compare("CartPole, learning s", ours, theirs)
+    """Each is timed until 100 episodes, which it did not learn from, first average 499."""
+    seeds = SEEDS[:5]
+
+    def curves(program, settings, *flags):
+        command = [*program, "CartPole-v1", json.dumps(settings), "--goal=499", "--every=2000"]
+        return [output(*command, *flags, f"--seed={seed}") for seed in seeds]
+
+    rivals = {
+        "Stable-Baselines3, as the preset": curves(SB3, LIKE_THE_PRESET),
+        "SBX, as the preset": curves(SB3, LIKE_THE_PRESET, "--library=sbx"),
+        "PQN, with its own settings": output(*PQN, "{}", *seeds, "--goal=499"),
+        "PQN, hastier": output(*PQN, json.dumps(HASTY_PQN), *seeds, "--goal=499"),
+    }
+    theirs = {
+        f"{name} ({sum(c[-1][2] >= 499 for c in found)} did)": [seconds_to(499, c) for c in found]
+        for name, found in rivals.items()
+    }
+    compare("CartPole, s to 499", [seconds_to(499, curve) for curve in curves(CURVE, {})], theirs)
+
+
+def cpu_seconds(job, *arguments):
+    """Of the processes that it starts. Gives its result too."""
+    before = sum(os.times()[2:4])
+    result = job(*arguments)
+    return sum(os.times()[2:4]) - before, result
 
 
 def whole_process():
+    """Both stop at the goal, so both pay for finding out that it is met."""
     ours, theirs = [], []
     for seed in SEEDS[:3]:
-        started = time.perf_counter()
-        train(f"--seed={seed}")
-        ours.append(time.perf_counter() - started)
+        ours.append(cpu_seconds(train, f"--seed={seed}")[0])
         with tempfile.TemporaryDirectory() as folder:
-            output(*SB3, "CartPole-v1", f"--seed={seed}", f"--export={folder}/q.onnx")
-        theirs.append(time.perf_counter() - started - ours[-1])
+            flags = ["--goal=499", "--every=4000", f"--seed={seed}", f"--export={folder}/q.onnx"]
+            command = [*SB3, "CartPole-v1", json.dumps(LIKE_THE_PRESET), *flags]
+            theirs.append(cpu_seconds(output, *command)[0])
     compare("CartPole, start to ONNX file, s", ours, {"Stable-Baselines3": theirs})
 
 
 def bakery():
     best, random = (solve("bakery:Bakery-v0", way) for way in ("best", "random"))
     goal = random + 0.95 * (best - random)
-    flags = [f"--goal={goal}", "--every=2000"]
 
-    def times(program, *settings):
-        command = [*program, "bakery:Bakery-v0", *map(json.dumps, settings), *flags]
-        ends = [output(*command, f"--seed={seed}")[-1] for seed in SEEDS[:5]]
+    def times(program):
+        command = [*program, "bakery:Bakery-v0", f"--goal={goal}", "--every=2000"]
+        ends = [output(*command, f"--seed={seed}")[-1] for seed in SEEDS[:3]]
         # A peer that never gets there is charged the time that it took; Poise, for ever.
         return [s if score >= goal or program is SB3 else math.inf for s, _, score in ends]
 
     theirs = {"Stable-Baselines3, scaled and tuned": times(SB3)}
     compare("Bakery to 95%, defaults, s", times(CURVE), theirs)
-    compare("Bakery to 95%, tuned, s", times(CURVE, TUNED_FOR_THE_BAKERY), theirs)
 
 
 def pong():

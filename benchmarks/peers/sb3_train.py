@@ -1,6 +1,6 @@
 """Train Stable-Baselines3's or SBX's DQN with RL Zoo's settings, and print a JSON report.
 
-The clock stops while the policy is scored, so a peer is never charged for evaluation.
+The clock is the CPU's. It starts after the first update, which SBX compiles, and stops for a score.
 """
 
 import argparse
@@ -12,10 +12,11 @@ import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.env_util import make_atari_env
-from stable_baselines3.common.vec_env import VecFrameStack
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
 import exact
+from tasks import FIRST_EPISODE
 
 # The values are those of hyperparams/dqn.yml in DLR-RM/rl-baselines3-zoo.
 KEYS = (
@@ -24,12 +25,10 @@ KEYS = (
 ).split()
 ZOO = {
     "CartPole-v1": (50_000, 2.3e-3, 64, 100_000, 1000, 0.99, 10, 256, 128, 0.16, 0.04),
-    "MountainCar-v0": (120_000, 4e-3, 128, 10_000, 1000, 0.98, 600, 16, 8, 0.2, 0.07),
-    "Acrobot-v1": (100_000, 6.3e-4, 128, 50_000, 0, 0.99, 250, 4, -1, 0.12, 0.1),
-    "LunarLander-v3": (100_000, 6.3e-4, 128, 50_000, 0, 0.99, 250, 4, -1, 0.12, 0.1),
     "ALE/Pong-v5": (3000, 1e-4, 32, 10_000, 1000, 0.99, 1000, 4, 1, 0.1, 0.01),  # cut short
     # RL Zoo has none for the bakery. These were the quickest of three that were tried.
-    "bakery:Bakery-v0": (100_000, 1e-3, 256, 100_000, 1000, 0.9, 250, 8, 1, 0.1, 0.05),
+    # Its eight copies make one update for eight steps.
+    "bakery:Bakery-v0": (100_000, 1e-3, 256, 100_000, 1000, 0.9, 250, 1, 1, 0.1, 0.05),
 }
 
 
@@ -57,6 +56,28 @@ class ScaledBakery(gym.Wrapper):
         return row
 
 
+class VectorCartPole(DummyVecEnv):
+    """Gymnasium's own vector version, which Poise steps too. Here a copy restarts at once."""
+
+    def __init__(self, copies):
+        super().__init__([lambda: gym.make("CartPole-v1")] * copies)
+        self.poles = gym.make_vec("CartPole-v1", copies, "vector_entry_point")
+
+    def reset(self):
+        return self.poles.reset(seed=self._seeds[0])[0]
+
+    def step_wait(self):
+        poles = self.poles
+        states, rewards, terminated, truncated, _ = poles.step(self.actions)
+        ended, infos = terminated | truncated, [{} for _ in states]
+        for i in np.flatnonzero(ended):
+            infos[i]["terminal_observation"] = states[i].copy()
+            infos[i]["TimeLimit.truncated"] = not terminated[i]
+            states[i] = poles.state[:, i] = poles.np_random.uniform(poles.low, poles.high, 4)
+            poles.steps[i], poles.prev_done[i] = 0, False
+        return states, rewards, ended, infos
+
+
 def exact_return(model):
     def ask(states, masks):
         actions, _ = model.predict(np.array([*map(ScaledBakery.scale, states)]), deterministic=True)
@@ -65,7 +86,7 @@ def exact_return(model):
     return exact.solve("bakery:Bakery-v0", ask)
 
 
-def make(dqn, env_id, **settings):
+def make(dqn, env_id, copies=1, **settings):
     """The model, and a function that scores it."""
     if env_id.startswith("ALE/"):
         importlib.import_module("ale_py")
@@ -73,14 +94,16 @@ def make(dqn, env_id, **settings):
         return dqn("CnnPolicy", env, **settings), lambda _model: 0
     if "Bakery" in env_id:
         settings = {"policy_kwargs": {"net_arch": [128, 128]}} | settings
-        return dqn("MlpPolicy", ScaledBakery(gym.make(env_id)), **settings), exact_return
-    model = dqn("MlpPolicy", env_id, policy_kwargs={"net_arch": [256, 256]}, **settings)
+        bakeries = make_vec_env(lambda: ScaledBakery(gym.make(env_id)), 8)
+        return dqn("MlpPolicy", bakeries, **settings), exact_return
+    settings = {"policy_kwargs": {"net_arch": [256, 256]}} | settings
+    model = dqn("MlpPolicy", VectorCartPole(copies) if copies > 1 else env_id, **settings)
     return model, lambda model: mean_return(model, env_id, 100)
 
 
 def mean_return(model, env_id, episodes):
     envs = gym.make_vec(env_id, episodes)
-    states, _ = envs.reset(seed=10**6)
+    states, _ = envs.reset(seed=FIRST_EPISODE)
     returns, playing = np.zeros(episodes), np.ones(episodes, bool)
     while playing.any():
         actions, _ = model.predict(states, deterministic=True)
@@ -96,17 +119,17 @@ class Curve(BaseCallback):
     def __init__(self, score, every, goal):
         super().__init__()
         self.score, self.every, self.goal = score, every, goal
-        self.points, self.seconds = [], 0.0
-
-    def _on_training_start(self):
-        self.resumed = time.perf_counter()
+        self.points, self.seconds, self.resumed = [], 0.0, None
 
     def _on_step(self):
-        if self.num_timesteps % self.every:
+        if self.resumed is None and self.model._n_updates:
+            self.model.predict(self.model._last_obs, deterministic=True)  # compiled too
+            self.resumed = time.process_time()
+        if self.resumed is None or self.num_timesteps < (len(self.points) + 1) * self.every:
             return True
-        self.seconds += time.perf_counter() - self.resumed
+        self.seconds += time.process_time() - self.resumed
         self.points.append((self.seconds, self.num_timesteps, float(self.score(self.model))))
-        self.resumed = time.perf_counter()
+        self.resumed = time.process_time()
         return self.points[-1][2] < self.goal
 
 
@@ -124,19 +147,19 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--goal", type=float, default=np.inf)
     parser.add_argument("--every", type=int, help="steps between scores; default: at the end")
-    parser.add_argument("--export", help="write an ONNX file here, and score nothing")
+    parser.add_argument("--export", help="write an ONNX file here, at the end")
     args = parser.parse_args()
 
     torch.set_num_threads(1)
     settings = dict(zip(KEYS, ZOO[args.env], strict=True))
+    settings |= args.settings
     steps = settings.pop("steps")
     dqn = importlib.import_module(args.library).DQN
-    model, score = make(dqn, args.env, seed=args.seed, **settings | args.settings)
-    if args.export:
-        export(model.learn(steps), args.export)
-        return
+    model, score = make(dqn, args.env, seed=args.seed, **settings)
     curve = Curve(score, args.every or steps, args.goal)
     model.learn(steps, callback=curve)
+    if args.export:
+        export(model, args.export)
     print(json.dumps(curve.points))
 
 
