@@ -15,6 +15,7 @@ from poise_training import Result, train
 from poise_training.agent.learner import Learner
 from poise_training.run import checkpoint
 from poise_training.run.history import History
+from poise_training.run.inheritance import inherited
 from poise_training.run.judge import Candidate, Judge, Report
 from poise_training.run.result import Baseline
 from poise_training.settings import Settings
@@ -262,6 +263,12 @@ def test_the_starting_weights_compete(tmp_path, monkeypatch):
     result = train(toys.Cue, tmp_path / "new", **QUICK | settings)
     assert max(now.evaluation or 0 for now in seen) < 3
     assert result.mean_return == replayed(result, toys.Cue) == 4
+
+
+@pytest.mark.parametrize(("given", "kept"), [(None, 16), (8, 8)])
+def test_from_does_not_hurry_over_a_few_new_steps(tmp_path, given, kept):
+    train(toys.Cue, tmp_path, **QUICK | {"steps": 40, "update_every": given})
+    assert inherited(checkpoint.load(tmp_path))["update_every"] == kept
 
 
 def test_from_applies_a_new_reward_scale_and_refuses_what_it_cannot_apply(tmp_path):
