@@ -66,17 +66,16 @@ def test_learning_keeps_its_pace_from_the_warm_up_and_the_first_reward_on(given,
     trainer.learner.calibrate.assert_called_once_with(trainer.replay.visited(), 3)
 
 
-def test_the_schedules_end_with_the_first_budget():
+def test_the_schedules_end_with_the_budget():
     trainer = trainer_with(update_every=10, learning_rate=1, learning_rate_floor=0.25, batch_size=8)
-    trainer.settings = trainer.settings.but(steps=50)
     list(trainer.rounds())
     values, batch = trainer.learner.values, trainer.replay.sample.return_value
-    acted_by = [(None, 0), (None, 0.25), (values, 0.5), (values, 0.75), (values, 1)]
+    acted_by = [(None, 0), (None, 0.25), (values, 0.5), (values, 0.75)]
     assert trainer.experience.given == acted_by
     drawn = [call.args for call in trainer.replay.sample.call_args_list]
-    assert drawn == [(8, 0.5), (8, 0.75), (8, 1), (8, 1)]
+    assert drawn == [(8, 0.5), (8, 0.75), (8, 1)]
     learnt = [call.args for call in trainer.learner.update.call_args_list]
-    assert learnt == [(batch, rate) for rate in (0.625, 0.4375, 0.25, 0.25)]
+    assert learnt == [(batch, rate) for rate in (0.625, 0.4375, 0.25)]
 
 
 def test_each_update_sets_its_batchs_priorities():

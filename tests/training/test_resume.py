@@ -135,14 +135,14 @@ def test_resuming_never_loses_the_best_policy(tmp_path):
     assert second.value.result.version == first.value.result.version
 
 
-def test_more_steps_train_on_with_the_same_schedules(tmp_path):
+def test_more_steps_stretch_the_schedules(tmp_path):
     train(toys.Cue, tmp_path, epsilon_fraction=1, epsilon_end=0.0625, **SMALL)
     seen = []
     result = train(
         toys.Cue, tmp_path, resume=True, steps=3200, progress=False, callback=seen.append
     )
     assert result.steps >= 3200 and seen[0].steps >= 1600
-    assert {now.epsilon for now in seen} == {0.0625}
+    assert [seen[0].epsilon, seen[-1].epsilon] == pytest.approx([0.53, 0.0625], abs=0.01)
 
 
 def test_no_run_is_overwritten_or_resumed_as_another(tmp_path):

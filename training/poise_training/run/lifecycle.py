@@ -79,7 +79,7 @@ class Run(ABC):
 
     def _train(self, watchers: list[watching.Watcher], bar: bool) -> None:
         trainer, experience = self.trainer, self.trainer.experience
-        report_every, report_due = max(1, trainer.schedule_steps // _REPORTS), 0
+        report_every, report_due = max(1, self.settings.steps // _REPORTS), 0
         with ExitStack() as stack:
             if self.settings.tensorboard:
                 board = watching.tensorboard(self.folder, experience.steps)

@@ -34,10 +34,7 @@ class Experience(Protocol):
 
 
 class Trainer(Stateful):
-    saved = (
-        *("experience", "replay", "learner", "judge", "history"),
-        *("schedule_steps", "learning_since"),
-    )
+    saved = ("experience", "replay", "learner", "judge", "history", "learning_since")
 
     def __init__(
         self,
@@ -53,7 +50,6 @@ class Trainer(Stateful):
         self.judge = judge
         self.settings = settings
         self.history = History()
-        self.schedule_steps = settings.steps  # stays when a run is resumed with more steps
         self.learning_since: int | None = None
         self._is_coarse: bool | None = None
 
@@ -107,8 +103,8 @@ class Trainer(Stateful):
             )
 
     def _schedule(self) -> float:
-        """The share of the schedules that is spent."""
-        return min(1, self.experience.steps / self.schedule_steps)
+        """The share of the schedules that is spent. A resume with more steps stretches them."""
+        return min(1, self.experience.steps / self.settings.steps)
 
     def _set_levels(self) -> None:
         is_coarse = self._schedule() < self.settings.coarse_fraction
