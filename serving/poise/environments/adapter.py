@@ -99,7 +99,7 @@ class Adapter:
         if state is None and terminated:
             state = self._state  # nothing is learnt from a terminal state
         state, mask = self._observe(state, info, ended)
-        return Outcome(state, mask, _as_number(reward), bool(terminated), ended)
+        return Outcome(state, mask, checked_reward(reward), bool(terminated), ended)
 
     def _observe(self, state: Any, info: Any, ended: bool) -> tuple[Any, Array | None]:
         if not hasattr(info, "get"):
@@ -177,7 +177,7 @@ def _end_to_end(mask: Any, space: Any = None) -> Array:
     return np.asarray(mask).ravel()
 
 
-def _as_number(reward: Any) -> float:
+def checked_reward(reward: Any) -> float:
     if not isinstance(reward, float | int):
         numbers = np.asarray(reward.tolist() if hasattr(reward, "tolist") else reward, object)
         if numbers.size != 1 or not hasattr(numbers.item(), "__float__"):

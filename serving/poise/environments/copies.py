@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import gymnasium as gym
 import numpy as np
 
-from poise.environments.adapter import Adapter, Outcome, in_words, mask_reader
+from poise.environments.adapter import Adapter, Outcome, checked_reward, in_words, mask_reader
 from poise.errors import EnvError, RequestError
 from poise.policy.actions import Actions
 from poise.policy.spaces import FLOAT32_MAX, Array, Space
@@ -160,8 +160,7 @@ class Vectorized:
         )
         rewards = np.array(rewards, float)
         if not rewards @ rewards <= FLOAT32_MAX**2:
-            wrong = rewards[np.abs(rewards).argmax()]
-            raise EnvError(f"its reward must be a finite number within ±3.4e38, got {wrong}")
+            checked_reward(rewards[np.abs(rewards).argmax()].item())
         terminated = np.array(terminated, bool)
         ended = terminated | truncated
         masks = self._masks(states, info, ended)

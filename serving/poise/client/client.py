@@ -1,28 +1,24 @@
 """Ask a running service for actions, over one connection that stays open."""
 
 import os
-import re
 import secrets
-import socket
 import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import SplitResult, quote, urlsplit
 
 import orjson
-from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+from httptools import HttpParserError, HttpParserUpgrade
 
 from poise.arrays import is_numeric, plain
+from poise.client.connections import DEFAULT_URL, Http, Stream, parse_url
 from poise.errors import RequestError, ServiceError, UsageError
 
 if TYPE_CHECKING:
     from poise.policy.action_form import ActionForm
 
-DEFAULT_URL = "http://127.0.0.1:8000"
 _KEY_ADVICE = (
     "the API key is missing or wrong; give it as api_key, or to a command as POISE_API_KEY"
 )
-_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 _MOST_UNSURE = 100_000
 
 
@@ -38,7 +34,7 @@ class Client:
         made_up: bool = False,
     ) -> None:
         """With `made_up`, the service keeps these states apart from real traffic."""
-        self._address = _parse(url)
+        self._address = parse_url(url)
         self.url = self._address.geturl()
         self._timeout = timeout
         self._headers = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
@@ -47,8 +43,8 @@ class Client:
         if made_up:
             self._headers["Poise-Made-Up"] = "true"
         self._act_path = f"{self._address.path}/act"
-        self._acting = _Stream if self._address.scheme.startswith("ws") else _Http
-        self._open: dict[tuple[type, int], _Http] = {}
+        self._acting = Stream if self._address.scheme.startswith("ws") else Http
+        self._open: dict[tuple[type, int], Http] = {}
         self._turn = threading.Lock()
         self._forms: dict[str | None, ActionForm] = {}  # of the latest versions
         self._described: dict[str, Any] = {}
@@ -87,7 +83,7 @@ class Client:
                 outcome["id"] = f"{call}-{place}"
         body = _encode(named, "bad_reward")
         try:
-            self._exchange(_Http, f"{self._address.path}/reward", body, proof="stored")
+            self._exchange(Http, f"{self._address.path}/reward", body, proof="stored")
         except BaseException:  # they may have been stored all the same
             if len(self._unsure) >= _MOST_UNSURE:
                 self._unsure.clear()
@@ -97,7 +93,7 @@ class Client:
     def describe(self) -> dict[str, Any]:
         """The policy's metadata and version."""
         path = self._address.path
-        return self._exchange(_Http, path if "/policies/" in path else f"{path}/policy", None)
+        return self._exchange(Http, path if "/policies/" in path else f"{path}/policy", None)
 
     def close(self) -> None:
         while self._open:
@@ -121,7 +117,7 @@ class Client:
         return form.from_json(reply["action"])
 
     def _exchange(
-        self, kind: type["_Http"], path: str, body: bytes | None, proof: str = "version"
+        self, kind: type[Http], path: str, body: bytes | None, proof: str = "version"
     ) -> dict[str, Any]:
         """`proof` is a key that only Poise's reply would have."""
         try:
@@ -146,7 +142,7 @@ class Client:
             raise ServiceError(f"{self.url} answered {status}, and not as Poise does") from None
         return reply
 
-    def _send(self, kind: type["_Http"], path: str, body: bytes | None) -> tuple[int, bytes]:
+    def _send(self, kind: type[Http], path: str, body: bytes | None) -> tuple[int, bytes]:
         """A connection is kept only after a whole exchange, so no reply meets the wrong request."""
         key = (kind, os.getpid())
         kept = self._open.pop(key, None)
@@ -189,89 +185,6 @@ class Episode:
         self._client.reward(reward, decision=self.decision, episode=self.id, done=done, id=id)
 
 
-class _Http:
-    """A socket and a parser in C. `http.client` takes several times as long as the service does."""
-
-    def __init__(self, address: SplitResult, headers: dict[str, str], timeout: float) -> None:
-        self.reusable = True
-        port = address.port or _PORTS[address.scheme]
-        self.socket = socket.create_connection((address.hostname, port), timeout)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if _PORTS[address.scheme] == 443:
-            import ssl
-
-            context = ssl.create_default_context()
-            self.socket = context.wrap_socket(self.socket, server_hostname=address.hostname)
-        fields = headers | {"Host": address.netloc, "Content-Type": "application/json"}
-        self._fields = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-        self._parser = HttpResponseParser(self)
-
-    def exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
-        method, body = ("GET", b"") if body is None else ("POST", body)
-        head = f"{method} {path} HTTP/1.1\r\n{self._fields}Content-Length: {len(body)}\r\n\r\n"
-        self._reply = b""
-        self._complete = False
-        self.socket.sendall(head.encode() + body)
-        while not self._complete:
-            self._parser.feed_data(self.receive())
-        return self._parser.get_status_code(), self._reply
-
-    def receive(self) -> bytes:
-        if data := self.socket.recv(65536):
-            return data
-        raise ConnectionError("it closed the connection")
-
-    def close(self) -> None:
-        self.socket.close()
-
-    def on_body(self, body: bytes) -> None:
-        self._reply += body
-
-    def on_message_complete(self) -> None:
-        self._complete = True
-        self.reusable = self._parser.should_keep_alive()
-
-
-class _Stream(_Http):
-    def __init__(self, address: SplitResult, headers: dict[str, str], timeout: float) -> None:
-        from websockets.client import ClientProtocol
-        from websockets.uri import parse_uri
-
-        super().__init__(address, headers, timeout)
-        self._protocol = ClientProtocol(parse_uri(f"{address.geturl()}/stream"), max_size=None)
-        request = self._protocol.connect()
-        request.headers.update(headers)
-        self._protocol.send_request(request)
-        self._events: list[Any] = []
-        self._handshake = self._next_event()
-
-    def exchange(self, path: str, body: bytes | None) -> tuple[int, bytes]:
-        if self._protocol.handshake_exc:
-            self.reusable = False
-            return self._handshake.status_code, self._handshake.body
-        reply = b""
-        self._check_open()
-        self._protocol.send_text(body or b"")
-        while True:
-            frame = self._next_event()
-            if frame.opcode.name in ("TEXT", "CONT"):
-                reply += frame.data
-                if frame.fin:
-                    return 200, reply
-
-    def _next_event(self) -> Any:
-        while not self._events:
-            self._check_open()
-            self.socket.sendall(b"".join(self._protocol.data_to_send()))
-            self._protocol.receive_data(self.receive())
-            self._events += self._protocol.events_received()
-        return self._events.pop(0)
-
-    def _check_open(self) -> None:
-        if reason := self._protocol.close_rcvd or self._protocol.parser_exc:
-            raise ConnectionError(f"it closed the stream: {reason}")
-
-
 def _encode(message: Any, code: str) -> bytes:
     try:
         return orjson.dumps(message, _listed)
@@ -289,16 +202,3 @@ def _listed(value: Any) -> Any:
     if listed is value:
         raise TypeError
     return listed
-
-
-def _parse(url: str) -> SplitResult:
-    try:
-        address = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
-        if address.scheme not in _PORTS or not address.hostname or address.port == 0:
-            raise ValueError
-    except ValueError:
-        raise UsageError(f"a service's URL looks like {DEFAULT_URL}, got {url!r}") from None
-    if address.username is not None:
-        raise UsageError("give the API key apart from the URL")
-    path = re.sub(r"(?<!/policies)/(act|stream)$", "", address.path.rstrip("/"))
-    return address._replace(path=quote(path, "/%"), query="", fragment="")
