@@ -34,7 +34,7 @@ class Episode(NamedTuple):
     epsilon: float
 
 
-class Table(Stateful):
+class Curve(Stateful):
     """Rows of numbers, packed, because a run may have millions of episodes."""
 
     def __init__(self, *columns: str) -> None:
@@ -64,9 +64,9 @@ class History(Stateful):
     saved = ("episodes", "learning", "evaluations")
 
     def __init__(self) -> None:
-        self.episodes = Table("steps", "return", "length", "epsilon")
-        self.learning = Table("steps", "loss", "mean_q")
-        self.evaluations = Table("steps", "return")
+        self.episodes = Curve("steps", "return", "length", "epsilon")
+        self.learning = Curve("steps", "loss", "mean_q")
+        self.evaluations = Curve("steps", "return")
 
     def note(self, now: Progress) -> None:
         if now.loss is not None and now.mean_q is not None:

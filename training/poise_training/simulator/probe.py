@@ -29,8 +29,8 @@ from poise_training.settings import Settings
 from poise_training.simulator import precision
 from poise_training.simulator.discovery import Survey
 
-_TRIAL_STEPS = 20, 120  # the fewest and the most
-_TRIAL_STEPS_FOR_TEXT = 1000
+_SAMPLE_STEPS = 20, 120  # the fewest and the most
+_SAMPLE_STEPS_FOR_TEXT = 1000
 _SLOW_STEP_SECONDS = 3e-4  # about three times the cost of asking another process for a step
 _LEARNS_STATISTICS = (wrappers.NormalizeObservation, wrappers.NormalizeReward)
 _KEEPS_STATES = (wrappers.TimeLimit, gym.RewardWrapper, gym.ActionWrapper)
@@ -72,7 +72,7 @@ class Simulator:
 
 
 @dataclass
-class _Trial:
+class _Sample:
     """Some steps of random play."""
 
     masked: bool = False
@@ -91,48 +91,48 @@ def probe(recipe: Recipe, settings: Settings, earlier: Metadata | None = None) -
         described = describe_states(env.observation_space)
         survey = Survey(described, settings)
         try:
-            trial = _play_randomly(adapter, survey, settings)
+            sample = _play_randomly(adapter, survey, settings)
             notes = survey.adopt(earlier.state_space) if earlier else survey.complete()
-            if earlier and _takes(build_space(earlier.state_space), build_space(described), trial):
+            if earlier and _takes(build_space(earlier.state_space), build_space(described), sample):
                 described = earlier.state_space
             codec = Codec(build_space(described), adapter.actions)
-            rows = [codec.encode([state])[0] for state in trial.states]
+            rows = [codec.encode([state])[0] for state in sample.states]
         except EnvError as error:
             raise EnvError(f"the environment failed in a trial before training: {error}") from error
-        stack = _stack(env, rows[: trial.opening])
-        problem = Problem(*codec, trial.masked, stack, settings.history)
+        stack = _stack(env, rows[: sample.opening])
+        problem = Problem(*codec, sample.masked, stack, settings.history)
         problem.check(settings)
-        precision.check(codec.states, trial.states, settings.feature_names)
-        may_be_vector = not (trial.generators or recipe.wrappers)
+        precision.check(codec.states, sample.states, settings.feature_names)
+        may_be_vector = not (sample.generators or recipe.wrappers)
         return Simulator(
             recipe,
             problem,
             settings.levels,
             time_limit(env),
-            trial.generators,
+            sample.generators,
             is_exclusive=settings.envs == 1 or _is_exclusive(env, recipe, settings),
             vector_spec=_vector_spec(env, recipe, problem) if may_be_vector else None,
-            processes=_processes(trial, settings),
+            processes=_processes(sample, settings),
             may_stay_local=settings.parallel == "auto",
             notes=notes,
         )
 
 
-def _play_randomly(adapter: Adapter, survey: Survey, settings: Settings) -> _Trial:
+def _play_randomly(adapter: Adapter, survey: Survey, settings: Settings) -> _Sample:
     """Where texts are to be counted, it also starts many episodes, as each may have its own."""
     rng, actions = np.random.default_rng(settings.seed), adapter.actions
     global_random.seed_all(settings.seed)
     before = global_random.fingerprints()
     started, computed = time.perf_counter(), time.process_time()
     outcome = adapter.reset(settings.seed)
-    trial = _Trial(masked=outcome.mask is not None)
-    usual = int(np.clip(settings.steps // 100, *_TRIAL_STEPS))
+    sample = _Sample(masked=outcome.mask is not None)
+    usual = int(np.clip(settings.steps // 100, *_SAMPLE_STEPS))
     episode = 0
-    for step in range(_TRIAL_STEPS_FOR_TEXT if survey.is_counting_texts else usual):
+    for step in range(_SAMPLE_STEPS_FOR_TEXT if survey.is_counting_texts else usual):
         survey.note(outcome.state)
         if step < usual:
-            trial.states.append(copy.deepcopy(outcome.state))
-            trial.opening += episode == 0
+            sample.states.append(copy.deepcopy(outcome.state))
+            sample.opening += episode == 0
         choices = actions.best(rng.random((1, actions.width)), outcome.mask)
         stepping = time.perf_counter()
         if outcome.ended or (step > usual and step % 5 == 0):
@@ -140,19 +140,19 @@ def _play_randomly(adapter: Adapter, survey: Survey, settings: Settings) -> _Tri
             outcome = adapter.reset(settings.seed + episode)
         else:
             outcome = adapter.step(actions.to_env(choices)[0])
-        trial.seconds.append(time.perf_counter() - stepping)
+        sample.seconds.append(time.perf_counter() - stepping)
     after = global_random.fingerprints()
-    trial.generators = {name for name in before if before[name] != after[name]}
-    trial.waits = time.process_time() - computed < (time.perf_counter() - started) / 4
-    return trial
+    sample.generators = {name for name in before if before[name] != after[name]}
+    sample.waits = time.process_time() - computed < (time.perf_counter() - started) / 4
+    return sample
 
 
-def _takes(earlier: Space, own: Space, trial: _Trial) -> bool:
+def _takes(earlier: Space, own: Space, sample: _Sample) -> bool:
     """A table's space has only names and numbers, so it may take the states of another layout."""
     if earlier.layout == own.layout or earlier.description["type"] != "Dict":
         return False
     try:
-        earlier.encode_batch(trial.states)
+        earlier.encode_batch(sample.states)
     except RequestError:
         return False
     return True
@@ -182,13 +182,13 @@ def _is_exclusive(env: Env, recipe: Recipe, settings: Settings) -> bool:
     return False
 
 
-def _processes(trial: _Trial, settings: Settings) -> int:
+def _processes(sample: _Sample, settings: Settings) -> int:
     one_each = 4096
     if settings.parallel != "auto":
         return one_each if settings.parallel else 1
-    if np.median(trial.seconds) < _SLOW_STEP_SECONDS or cpu_count() == 1:
+    if np.median(sample.seconds) < _SLOW_STEP_SECONDS or cpu_count() == 1:
         return 1
-    return one_each if trial.waits else cpu_count()
+    return one_each if sample.waits else cpu_count()
 
 
 def _stack(env: Env, states: list[Array]) -> Stack | None:
