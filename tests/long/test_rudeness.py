@@ -164,6 +164,16 @@ def test_the_largest_batches_unread(server, name):
         flood(server, talks * 40, 6)
 
 
+@pytest.mark.parametrize("count", [1, 8000, 10_000])
+def test_outcomes_and_decisions_that_wait_for_the_disk(server, count):
+    name = "e" * (200 if count == 10_000 else 1)  # those go to a thread
+    outcomes = dumps([{"episode": name, "reward": 1}] * count)
+    asking = act("narrow", dumps({"state": STATE, "episode": 1}))
+    talks = [(b"", raw_post(body, path=b"/reward")) for body in (outcomes, filled(b'{"a":"bc"}'))]
+    with watched(server):
+        flood(server, [*talks[:1] * 80, *talks[1:] * 4, *[(b"", asking * 100)] * 40], reading=True)
+
+
 def test_the_largest_tensors(server):
     with watched(server):
         flood(server, [(b"", largest_tensor())] * 60, 6)
