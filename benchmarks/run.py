@@ -27,6 +27,7 @@ ON_REQUEST = (
     scores.records,
     scores.halfway,
     scores.minatar,
+    scores.release,
     suite.suite,
     *(control.continuous, control.shop, control.memory, control.pendulum, control.mobile),
     *(control.branches, tables.bakery_logs, tables.cql, tables.sepsis, tables.digits),

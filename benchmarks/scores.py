@@ -1,7 +1,9 @@
 """How good the policies are, on seeds that tuned nothing. Two runs go at once, a core each."""
 
+import compileall
 import json
 import statistics
+import subprocess
 import tempfile
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +11,12 @@ from functools import partial
 from queue import SimpleQueue
 
 import exact
-from measure import CLIENT_CORE, POISE, SERVER_CORE, output, row
+from measure import CLIENT_CORE, HERE, POISE, SERVER_CORE, compare, output, row
 from poise import Policy
 from serving import running
-from training import CURVE, SEEDS
+from training import CURVE, SEEDS, cpu_seconds
 
+RELEASE = "1ab8c46"
 RECORDS = ("Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
 
 
@@ -93,3 +96,22 @@ def halfway():
 
 def minatar():
     report("MinAtar/Breakout-v1", count=3)
+
+
+def release():
+    """A default run on the bakery, from start to exit, with version 0.1 and today in turn."""
+    env, runs = "bakery:Bakery-v0", {"now": [], "0.1": []}
+    with tempfile.TemporaryDirectory() as old:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE.parent)
+        subprocess.run(["tar", "-xC", old], input=archive, check=True)
+        compileall.compile_dir(old, quiet=1)
+        paths = f"PYTHONPATH={old}/serving:{old}/training:{old}/examples"
+        for seed in SEEDS[:3]:
+            for version, program in (("now", [POISE]), ("0.1", ["env", paths, POISE])):
+                folder = f"{old}/runs/{version}-{seed}"
+                flags = [f"--seed={seed}", "--out", folder, "--json"]
+                seconds, _ = cpu_seconds(output, *program, "train", env, *flags)
+                runs[version].append((seconds, exactly(env, folder, output)))
+    (ours, our_scores), (theirs, their_scores) = (zip(*r, strict=True) for r in runs.values())
+    compare("Bakery, a default run, s", ours, {"Version 0.1": theirs})
+    row("Its score", in_words(our_scores), "Version 0.1", in_words(their_scores), "")

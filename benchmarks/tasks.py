@@ -31,7 +31,7 @@ TUNED_ON = {
     ),
     "DoorKey-5x5": Task("minigrid:MiniGrid-DoorKey-5x5-v0", 28_000, episodes=20),
     "highway-fast": Task(
-        "highway_env:highway-fast-v0", 2000, seconds=90, episodes=20, moments=(0.3, 1)
+        "highway_env:highway-fast-v0", 1300, seconds=60, episodes=15, moments=(0.3, 1)
     ),
 }
 HELD_OUT = {

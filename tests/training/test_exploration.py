@@ -5,7 +5,7 @@ import pytest
 
 from poise.policy.actions import Actions
 from poise_training.settings import Settings
-from poise_training.simulator.exploration import Explorer, Schedule
+from poise_training.simulator.exploration import Explorer, Schedule, Seen
 
 COPIES = 4096
 GREEDY = np.zeros((COPIES, 1), int)
@@ -43,15 +43,17 @@ def shares(choices):
 )
 def test_epsilon(settings, progress, episodes, expected):
     usual = {"epsilon_start": 0.8, "epsilon_end": 0.2, "epsilon_fraction": 0.5}
-    epsilons = Schedule(fitted(**usual | settings)).epsilons(progress, 0, episodes, rewards=0)
+    epsilons = Schedule(fitted(**usual | settings)).epsilons(progress, Seen(episodes=episodes))
     assert epsilons == pytest.approx(expected)
 
 
-def test_copies_range_from_bold_to_wary_and_never_pass_the_start():
-    floors = Schedule(fitted()).epsilons(1, 0, 0, rewards=50)
-    assert (floors[0], floors[-1]) == pytest.approx((0.4, 0.0005), rel=0.01)
-    assert np.median(floors) == pytest.approx((0.4 * 0.0005) ** 0.5, rel=0.01)
-    assert Schedule(fitted(epsilon_start=0.2)).epsilons(1, 0, 0, rewards=50).max() == 0.2
+@pytest.mark.parametrize(("longest", "wariest"), [(40, 0.02), (41, 0.0005)])
+def test_copies_range_from_bold_to_wary_and_never_pass_the_start(longest, wariest):
+    seen = Seen(rewards=50, longest_episode=longest)
+    floors = Schedule(fitted()).epsilons(1, seen)
+    assert (floors[0], floors[-1]) == pytest.approx((0.4, wariest), rel=0.01)
+    assert np.median(floors) == pytest.approx((0.4 * wariest) ** 0.5, rel=0.01)
+    assert Schedule(fitted(epsilon_start=0.2)).epsilons(1, seen).max() == 0.2
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_copies_range_from_bold_to_wary_and_never_pass_the_start():
     [(0.01, 1000, 999, 0.75), (0.15, 100, 99, 0.5), (0.9, 10**5, 10, 0.8), (0.01, 4000, 50, 0)],
 )
 def test_by_default_epsilon_falls_quickly_but_waits_for_rewards(progress, steps, rewards, expected):
-    epsilons = Schedule(fitted(epsilon_end=0)).epsilons(progress, steps, 0, rewards)
+    epsilons = Schedule(fitted(epsilon_end=0)).epsilons(progress, Seen(steps, 0, rewards))
     assert epsilons == pytest.approx(expected)
 
 

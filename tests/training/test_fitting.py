@@ -22,7 +22,7 @@ def test_the_scarcer_steps_are_the_more_each_is_learnt_from():
 
 
 def test_returns_are_longer_where_episodes_are():
-    assert [fitted(length).n_step for length in (1, 40, 1000)] == [3, 5, 8]
+    assert [fitted(length).n_step for length in (1, 30, 45, 1000)] == [2, 2, 5, 8]
 
 
 @pytest.mark.parametrize(

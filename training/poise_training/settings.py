@@ -76,7 +76,7 @@ class Settings(BaseModel):
     epsilon_start: Share = 1.0
     """The chance of a random action, at first."""
     epsilon_end: Share | None = None
-    """Its floor. By default each copy has its own, from 0.4 down to 0.0005."""
+    """Its floor. By default each copy has its own, from 0.4 down to as little as 0.0005."""
     epsilon_fraction: Share | None = None
     """The share of the budget over which it falls. By default, until 4,000 steps and 50 rewards."""
     epsilon_decay: Share | None = None
@@ -116,14 +116,14 @@ class Settings(BaseModel):
     caution: Annotated[Number, Field(ge=0)] = 1
     """With `--data`: multiplies the penalty on actions that the table seldom shows."""
     n_step: Annotated[Count, Field(le=100)] | None = None
-    """Sum up to this many rewards before bootstrapping. Fitted: from 3 to 8."""
+    """Sum up to this many rewards before bootstrapping. Fitted: from 2 to 8."""
     cut_returns: bool = True
     """Watkins's cut: end that sum before an action that was not the greedy one."""
     double: bool = False
     """Double DQN: the main network chooses the next action, and the target network values it."""
     huber: bool = False
     """Use the Huber loss, not the squared error."""
-    target_every: Count = 10
+    target_every: Count = 20
     """Updates between copies to the target network."""
     tau: Annotated[Share, Field(gt=0)] = 1.0
     """How far each copy moves it. Below 1, the update is soft (Polyak)."""

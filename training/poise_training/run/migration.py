@@ -47,7 +47,8 @@ def _trainer(old: Json, settings: Json) -> Json:
             "explorer": {"rng": collector["rng"], "held": nothing, "holds_left": nothing},
             "journal": {"seeds": nothing, "ages": nothing, "choices": nothing},
             "episodes": len(returns),
-            "rewards": 0,  # its schedule of ε does not go by them
+            "rewards": 0,  # its schedule of ε goes by neither of these
+            "longest_episode": 0,
             "returns": nothing,
             "lengths": nothing,
             "view": None,

@@ -13,7 +13,7 @@ from poise_training.replay import Replay, Transitions
 from poise_training.run.history import Episode
 from poise_training.seeds import Purpose, seed_for
 from poise_training.settings import Fitted
-from poise_training.simulator.exploration import Explorer, Schedule
+from poise_training.simulator.exploration import Explorer, Schedule, Seen
 from poise_training.simulator.journal import Journal
 from poise_training.state import Stateful
 
@@ -21,7 +21,7 @@ from poise_training.state import Stateful
 class Collector(Stateful):
     saved = (
         *("explorer", "journal", "steps", "rounds", "episodes", "returns", "lengths"),
-        *("rewards", "reward_squares", "largest_reward"),
+        *("rewards", "longest_episode", "reward_squares", "largest_reward"),
     )
 
     def __init__(
@@ -45,6 +45,7 @@ class Collector(Stateful):
         self.rounds = 0  # steps of all the copies together
         self.episodes = 0
         self.rewards = 0  # those that were not 0
+        self.longest_episode = 0
         self.epsilons = np.full(copies.count, settings.epsilon_start)
         self.returns = np.zeros(copies.count)  # of the episodes under way
         self.lengths = np.zeros(copies.count, int)
@@ -55,7 +56,8 @@ class Collector(Stateful):
 
     def advance(self, values: Values | None, progress: float) -> list[Episode]:
         """Step every copy once, and give the episodes that end."""
-        self.epsilons = self.schedule.epsilons(progress, self.steps, self.episodes, self.rewards)
+        seen = Seen(self.steps, self.episodes, self.rewards, self.longest_episode)
+        self.epsilons = self.schedule.epsilons(progress, seen)
         try:
             last = self._last or self._start()
             moving = ~last.ended
@@ -82,6 +84,7 @@ class Collector(Stateful):
         self.rewards += int(np.count_nonzero(rewards))
         self.returns += step.rewards
         self.lengths += moving
+        self.longest_episode = max(self.longest_episode, int(self.lengths.max()))
         return self._finish(step.ended) if np.count_nonzero(step.ended) else []
 
     @property

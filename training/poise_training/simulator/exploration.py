@@ -1,5 +1,7 @@
 """ε-greedy exploration. With `explore_hold`, it is εz-greedy (Dabney et al., arXiv 2006.01782)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from poise.policy.actions import Actions
@@ -12,10 +14,20 @@ from poise_training.state import Stateful
 _NUDGED = 0.3  # the share of a Box's choices
 _NUDGE = 0.15  # the deviation, as a share of its range
 _BOLDEST, _WARIEST = 0.4, 0.0005  # floors of ε
+_SHORT_EPISODE, _WARIEST_WHILE_SHORT = 40, 0.02  # rarer random actions would only narrow the data
 _LONGEST_HOLD = 100
 _HOLDERS = 3  # one copy in so many
 _FALLS_OVER = 4000, 0.3  # steps, or that share of a small budget
 _ENOUGH_REWARDS = 50
+
+
+class Seen(NamedTuple):
+    """So far in training."""
+
+    steps: int = 0
+    episodes: int = 0
+    rewards: int = 0  # other than 0
+    longest_episode: int = 0
 
 
 class Schedule:
@@ -27,24 +39,30 @@ class Schedule:
 
     def __init__(self, settings: Fitted) -> None:
         self.settings = settings
-        wariness = (np.arange(settings.envs) + 0.5) / settings.envs
-        floors = _BOLDEST * (_WARIEST / _BOLDEST) ** wariness
-        if settings.epsilon_end is not None:
-            floors[:] = settings.epsilon_end
-        self._floors = np.minimum(floors, settings.epsilon_start)
+        self._floors = self._down_to(_WARIEST)
+        self._floors_while_short = self._down_to(_WARIEST_WHILE_SHORT)
 
-    def epsilons(self, progress: float, steps: int, episodes: int, rewards: int) -> Array:
-        """`progress` is the share of the schedule that is spent. `rewards` counts those not 0."""
-        settings, floors = self.settings, self._floors
+    def epsilons(self, progress: float, seen: Seen) -> Array:
+        """`progress` is the share of the schedule that is spent."""
+        settings = self.settings
         start, fraction = settings.epsilon_start, settings.epsilon_fraction
+        floors = self._floors if seen.longest_episode > _SHORT_EPISODE else self._floors_while_short
         if settings.epsilon_decay is not None:
-            return np.maximum(floors, start * settings.epsilon_decay**episodes)
+            return np.maximum(floors, start * settings.epsilon_decay**seen.episodes)
         if fraction is None:
-            by_time = max(steps / _FALLS_OVER[0], progress / _FALLS_OVER[1])
-            progress, fraction = min(by_time, rewards / _ENOUGH_REWARDS), 1
+            by_time = max(seen.steps / _FALLS_OVER[0], progress / _FALLS_OVER[1])
+            progress, fraction = min(by_time, seen.rewards / _ENOUGH_REWARDS), 1
         if progress >= fraction:
             return floors
         return start + (floors - start) * progress / fraction
+
+    def _down_to(self, wariest: float) -> Array:
+        settings = self.settings
+        wariness = (np.arange(settings.envs) + 0.5) / settings.envs
+        floors = _BOLDEST * (wariest / _BOLDEST) ** wariness
+        if settings.epsilon_end is not None:
+            floors[:] = settings.epsilon_end
+        return np.minimum(floors, settings.epsilon_start)
 
 
 class Explorer(Stateful):

@@ -20,7 +20,7 @@ def fit(settings: Settings, simulator: Simulator, random: Played) -> Fitted:
     return settings.fitted(
         envs=envs,
         warmup=whole_episodes,
-        n_step=int(np.clip(round(length / 8), 3, 8)),  # longer returns are quicker, and noisier
+        n_step=round(np.interp(length, (_LONG_EPISODE, 60), (2, 8))),  # more: quicker, but noisier
         action_gap=0.8 if is_sparse else 0,
         checkpoint_every=max(25_000, steps // 20),
     )
