@@ -74,4 +74,6 @@ def test_a_policy_acts_in_node_and_in_a_browser(tmp_path):
         page.route("**", lambda r: r.fulfill(path=tmp_path / r.request.url.removeprefix(site)))
         with page.expect_console_message(lambda message: message.type == "log") as said:
             page.goto(f"{site}index.html")
-        assert json.loads(said.value.text) == expected
+        text = said.value.text
+        page.context.browser.close()  # or Playwright would stop while a route is being answered
+    assert json.loads(text) == expected
