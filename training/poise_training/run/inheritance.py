@@ -11,7 +11,6 @@ from poise_training.settings import MACHINE, MEANING, NETWORK, Settings
 Kind = TypeVar("Kind", bound=Settings)
 
 FREE_ON_RESUME = MACHINE | {"steps", "goal"}
-_FOR_RETRAINING = {"update_every": 16}  # many updates on a few new steps undo what was learnt
 
 
 def inherited(earlier: Checkpoint | None) -> dict[str, Any] | None:
@@ -21,8 +20,7 @@ def inherited(earlier: Checkpoint | None) -> dict[str, Any] | None:
     run = earlier.run
     if run.outset.baseline is None:  # a table's suit nothing else
         return run.settings.model_dump(include=NETWORK | MEANING)
-    reopened = {name: _FOR_RETRAINING.get(name) for name in run.outset.fitted}
-    return run.settings.model_dump(exclude=MACHINE) | reopened
+    return run.settings.model_dump(exclude=MACHINE) | dict.fromkeys(run.outset.fitted)
 
 
 def check_same_network(earlier: Checkpoint, settings: Settings) -> None:

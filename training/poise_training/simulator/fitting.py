@@ -7,9 +7,10 @@ from poise_training.settings import Fitted, Settings
 from poise_training.simulator.probe import Simulator
 
 _LONG_EPISODE = 30  # steps
+_GENTLE_PACE = 8  # more updates on a few new steps would undo what was learnt
 
 
-def fit(settings: Settings, simulator: Simulator, random: Played) -> Fitted:
+def fit(settings: Settings, simulator: Simulator, random: Played, retrains: bool = False) -> Fitted:
     steps = settings.steps
     length = random.steps / len(random.returns)
     five_episodes_each = int(np.clip(steps / length / 5, 1, 32))
@@ -20,6 +21,7 @@ def fit(settings: Settings, simulator: Simulator, random: Played) -> Fitted:
     return settings.fitted(
         envs=envs,
         warmup=whole_episodes,
+        update_every=max(settings.pace(), _GENTLE_PACE) if retrains else settings.pace(),
         n_step=round(np.interp(length, (_LONG_EPISODE, 60), (2, 8))),  # more: quicker, but noisier
         action_gap=0.8 if is_sparse else 0,
         checkpoint_every=max(25_000, steps // 20),

@@ -64,7 +64,7 @@ def new_run(
         tell_notes(simulator)
     with closing(Scorer(simulator, wanted)) as scorer:
         random = scorer.baseline()
-        scorer.settings = settings = fit(wanted, simulator, random)
+        scorer.settings = settings = fit(wanted, simulator, random, retrains=earlier is not None)
         left_open = [name for name in FITTED if getattr(wanted, name) is None]
         outset = Outset(Baseline.of(random), left_open)
         place = place or folder.new_folder(settings.env)
