@@ -11,14 +11,22 @@ from poise_training.settings import Settings
 from poise_training.simulator.fitting import fit
 
 
-def fitted(length=100, returns=(1, 2, 3, 4), **settings):
+def fitted(length=100, returns=(1, 2, 3, 4), categorical=(False,), retrains=False, **settings):
     random = Played(np.array(returns), length * len(returns), 0)
-    return fit(Settings(**settings), SimpleNamespace(is_exclusive=False), random)
+    states = SimpleNamespace(leaves=[SimpleNamespace(categorical=each) for each in categorical])
+    simulator = SimpleNamespace(is_exclusive=False, problem=SimpleNamespace(states=states))
+    return fit(Settings(**settings), simulator, random, retrains)
 
 
 def test_the_scarcer_steps_are_the_more_each_is_learnt_from():
     paces = [fitted(steps=steps).update_every for steps in (100, 1000, 20_000, 150_000, 10**7)]
     assert paces == [1, 1, 8, 32, 32]
+    assert [fitted(steps=steps, retrains=True).update_every for steps in (100, 10**7)] == [8, 32]
+
+
+def test_exploring_lasts_longer_where_states_are_only_categories():
+    kinds = ([True, True], [True, False])
+    assert [fitted(categorical=each).epsilon_fraction for each in kinds] == [0.4, None]
 
 
 def test_returns_are_longer_where_episodes_are():

@@ -18,7 +18,10 @@ def fit(settings: Settings, simulator: Simulator, random: Played, retrains: bool
     whole_episodes = int(min(max(1000, envs * length), steps / 10))  # to scale states by
     # Far from a rare reward, a wasted step costs less than the noise, and play goes in circles.
     is_sparse = length >= _LONG_EPISODE and np.mean(random.returns == 0) >= 0.5
+    # One category teaches nothing of another, so exploring must last until each has been met.
+    is_tabular = all(leaf.categorical for leaf in simulator.problem.states.leaves)
     return settings.fitted(
+        **{"epsilon_fraction": 0.4} if is_tabular else {},
         envs=envs,
         warmup=whole_episodes,
         update_every=max(settings.pace(), _GENTLE_PACE) if retrains else settings.pace(),
