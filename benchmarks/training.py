@@ -35,17 +35,17 @@ def seconds_to(goal, curve):
 
 def cartpole():
     """Each is timed until 100 episodes, which it did not learn from, first average 499."""
-    seeds = SEEDS[:5]
+    seeds, event = SEEDS[:5], ["--goal=499", "--every=2000"]
 
     def curves(program, settings, *flags):
-        command = [*program, "CartPole-v1", json.dumps(settings), "--goal=499", "--every=2000"]
+        command = [*program, "CartPole-v1", json.dumps(settings), *event]
         return [output(*command, *flags, f"--seed={seed}") for seed in seeds]
 
     rivals = {
         "Stable-Baselines3, as the preset": curves(SB3, LIKE_THE_PRESET),
         "SBX, as the preset": curves(SB3, LIKE_THE_PRESET, "--library=sbx"),
-        "PQN, with its own settings": output(*PQN, "{}", *seeds, "--goal=499"),
-        "PQN, hastier": output(*PQN, json.dumps(HASTY_PQN), *seeds, "--goal=499"),
+        "PQN, with its own settings": output(*PQN, "{}", *seeds, *event),
+        "PQN, hastier": output(*PQN, json.dumps(HASTY_PQN), *seeds, *event),
     }
     theirs = {
         f"{name} ({sum(c[-1][2] >= 499 for c in found)} did)": [seconds_to(499, c) for c in found]

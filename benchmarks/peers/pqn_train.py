@@ -19,6 +19,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("settings", type=json.loads, help="changes, as JSON")
 parser.add_argument("seeds", type=int, nargs="+")
 parser.add_argument("--goal", type=float, required=True)
+parser.add_argument("--every", type=int, required=True, help="steps between scores")
 args = parser.parse_args()
 pqn = PQN.create(env="CartPole-v1", **OWN | args.settings)
 iterate = jax.jit(pqn.train_iteration)
@@ -44,7 +45,8 @@ def curve(seed):
         started = time.process_time()
         state = jax.block_until_ready(iterate(state))
         seconds += time.process_time() - started
-        points.append((seconds, int(state.global_step), float(score(state))))
+        if state.global_step >= (len(points) + 1) * args.every:
+            points.append((seconds, int(state.global_step), float(score(state))))
     return points
 
 
