@@ -28,7 +28,7 @@ ON_REQUEST = (
     scores.halfway,
     scores.minatar,
     scores.release,
-    suite.suite,
+    *(suite.suite, suite.highway),
     *(control.continuous, control.shop, control.memory, control.pendulum, control.mobile),
     *(control.branches, tables.bakery_logs, tables.cql, tables.sepsis, tables.digits),
     tables.honesty,

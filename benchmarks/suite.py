@@ -4,12 +4,15 @@ import json
 import math
 import statistics
 
+import gymnasium as gym
+
 from measure import HERE, output, peer, row, spread
-from tasks import HELD_OUT, TUNED_ON
+from tasks import FIRST_EPISODE, HELD_OUT, TUNED_ON
 from training import CURVE, seconds_to
 
 SB3 = (peer("training"), HERE / "peers/sb3_suite.py")
 SEEDS = (4000, 4001, 4002)
+SLOWER = 4  # an action of highway-env
 
 
 def our_curve(task, seed):
@@ -51,3 +54,17 @@ def suite():
     leads["The whole suite"] = leads["Tuned on"] + leads["Held out"]
     for half, found in leads.items():
         row(f"{half}, times sooner", spread(found), "", "", "")
+
+
+def highway():
+    """With a larger budget, and beside always braking on the same episodes."""
+    task = TUNED_ON["highway-fast"]._replace(steps=5000, episodes=30, moments=(math.inf,))
+    env, braking = gym.make(task.env), 0.0
+    for seed in range(FIRST_EPISODE, FIRST_EPISODE + task.episodes):
+        env.reset(seed=seed)
+        ended = False
+        while not ended:
+            _, reward, terminated, truncated, _ = env.step(SLOWER)
+            braking, ended = braking + reward / task.episodes, terminated or truncated
+    ours = our_curve(task, SEEDS[0])[-1][2]
+    row(f"highway-fast, {task.steps:,} steps", f"{ours:.4g}", "Braking", f"{braking:.4g}", "")
