@@ -73,7 +73,8 @@ def defaults():
     for env in ("FrozenLake-v1", "Taxi-v4", "CliffWalking-v1", "Blackjack-v1", "bakery:Bakery-v0"):
         bounds = f"best {exact.solve(env, 'best'):.6g}, random {exact.solve(env, 'random'):.6g}"
         report(env, count=5 if "Bakery" in env else 3, score=exactly, note=bounds)
-    report("Acrobot-v1", ["--preset=none"], count=3)
+    for env in ("Acrobot-v1", "LunarLander-v3"):
+        report(env, ["--preset=none"], count=3)
 
 
 def classic():
