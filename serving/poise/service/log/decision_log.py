@@ -71,7 +71,7 @@ class DecisionLog:
         """`about` goes on every line. The answer gets its decisions' ids."""
         asked, made = answer.asked, answer.made
         policy = asked.served.policy
-        shared = {"time": _now(), **about, "policy": asked.served.name, "version": answer.version}
+        now = _now()
         episodes = asked.episodes or [None] * len(answer.actions)
         answer.ids = [self._new_id(episode) for episode in episodes]
         for i, action in enumerate(answer.actions):
@@ -79,7 +79,10 @@ class DecisionLog:
                 self._count_dropped(len(answer.actions) - i)
                 return
             entry = {
-                **shared,
+                "time": now,
+                **about,
+                "policy": asked.served.name,
+                "version": answer.version,
                 "decision": answer.ids[i],
                 "state": asked.state(i),
                 "action_mask": None if made.masks is None else made.masks[i],

@@ -1,13 +1,14 @@
 """JSON Lines in files of bounded size, which several processes take turns to append to."""
 
 import os
-from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import lock_descriptor
 
 from poise.errors import PoiseError
+
+_APPENDING = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
 class Journal:
@@ -19,6 +20,7 @@ class Journal:
         self._current = folder / f"{name}.jsonl"
         self._most_bytes = most_bytes
         self._lock = folder / ".lock"
+        self._own_end = (0, 0)  # the file, and its size, after the last append
         self._unsynced: list[int] = []  # descriptors
         self._listed: int | None = None  # the file whose name is known to be on the disk
         self.file_bytes = most_bytes // files
@@ -35,23 +37,13 @@ class Journal:
         """All of them or none. Durable ones are on the disk after the next `sync`."""
         if len(lines) > self.file_bytes:
             raise OSError("a line is larger than a file may be; see --decision-log-bytes")
-        with ExitStack() as closing:
-            lock = closing.enter_context(self._lock.open("ab", buffering=0))
-            lock_descriptor(lock.fileno(), poll_interval=0.0002)
-            file = closing.enter_context(self._current.open("a+b", buffering=0))
-            if file.tell() + len(lines) > self.file_bytes:
-                file.close()
+        lock = os.open(self._lock, _APPENDING, 0o666)
+        try:
+            lock_descriptor(lock, poll_interval=0.0002)
+            while not self._append_if_room(lines, is_durable):
                 self._rotate()
-                file = closing.enter_context(self._current.open("a+b", buffering=0))
-            size = file.tell()
-            file.seek(max(0, size - 1))
-            if size and file.read(1) != b"\n":
-                lines = b"\n" + lines  # after a line that a killed worker tore
-            if file.write(lines) != len(lines):
-                file.truncate(size)
-                raise OSError("the disk is full")
-            if is_durable:
-                self._unsynced.append(os.dup(file.fileno()))
+        finally:
+            os.close(lock)
 
     def sync(self) -> None:
         """Outside the lock, so that other processes write meanwhile."""
@@ -62,6 +54,28 @@ class Journal:
             if inode != self._listed and os.name == "posix":
                 _sync_and_close(os.open(self._folder, os.O_RDONLY))
                 self._listed = inode
+
+    def _append_if_room(self, lines: bytes, is_durable: bool) -> bool:
+        """With bare descriptors and few system calls, as replies may be waiting for it."""
+        file = os.open(self._current, _APPENDING, 0o666)
+        try:
+            found = os.fstat(file)
+            size = found.st_size
+            if size + len(lines) > self.file_bytes:
+                return False
+            if size and (found.st_ino, size) != self._own_end:
+                os.lseek(file, size - 1, os.SEEK_SET)
+                if os.read(file, 1) != b"\n":
+                    lines = b"\n" + lines  # after a line that a killed worker tore
+            if os.write(file, lines) != len(lines):
+                os.ftruncate(file, size)
+                raise OSError("the disk is full")
+            self._own_end = (found.st_ino, size + len(lines))
+            if is_durable:
+                self._unsynced.append(os.dup(file))
+            return True
+        finally:
+            os.close(file)
 
     def _rotate(self) -> None:
         now = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
