@@ -150,3 +150,23 @@ def test_actions_that_are_objects():
     row = {"state": 1, "action": {"b": [1, 0.01], "a": 2}, "reward": 1}
     table = table_of(saved(json.dumps(row), "t.jsonl"), known=problem(spaces.Discrete(2), actions))
     assert table.choices.tolist() == [[2, 32, 16]]
+
+
+def test_a_table_of_more_than_one_of_duckdbs_row_groups_is_read_cell_for_cell(tmp_path):
+    """It stores those in another way, for which some expressions have gone wrong."""
+    rng, count = np.random.default_rng(0), 140_000
+    masks = np.arange(9) <= rng.integers(9, size=(count, 1))
+    skies = rng.choice(["a long text for rain", "a long text for sun", ""], count)
+    ages = np.where(rng.random(count) < 0.2, np.nan, rng.integers(50, size=count) + 0.5)
+    members = rng.random(count) < 0.5
+    frame = pd.DataFrame({"age": ages, "member": np.where(members, "yes", "no"), "sky": skies})
+    frame["episode"] = np.arange(count) // 4 + 0.0
+    frame["action_mask"] = list(map(json.dumps, masks.tolist()))
+    frame.assign(action=masks.sum(1) - 1, reward=range(count)).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    table, _ = read([tmp_path / "t.csv"])
+    assert (table.lengths == 4).all() and (table.rewards == np.arange(count)).all()
+    assert (table.masks == masks).all()
+    expected = np.column_stack([ages, members, np.unique(skies, return_inverse=True)[1]])
+    assert np.array_equal(table.states, expected, equal_nan=True)

@@ -67,14 +67,17 @@ def masks(mask: Column, action: Column, actions: Actions, chosen: Array) -> Arra
     flags = mask.matches(r"(?i)([][(),\s]|true|false|[01](\.0*)?\b|[01]\.)+")
     mask.refuse(f"{mask.filled} AND NOT {flags}", wanted)
     letters = rf"regexp_replace({mask.sql}, '(?i)\.0*|rue|alse|[][(),\s]+', '', 'g')"
-    spelt = f"if({mask.filled}, {letters}, repeat('1', {actions.width}))"
-    allowed = np.empty((len(chosen), actions.width), bool)
-    for part, texts in mask.rows.chunks(spelt):
-        are_uneven = np.fromiter(map(len, texts[:, 0]), int) != actions.width
+    is_filled = mask.fetch(f"{mask.filled} IS TRUE", bool)
+    allowed = np.ones((len(chosen), actions.width), bool)
+    # The gaps are passed over here: within an `if`, DuckDB 2.0.1 gave some rows another's letters.
+    for part, texts in mask.rows.chunks(letters):
+        places = part.start + np.flatnonzero(is_filled[part])
+        spelt = texts[is_filled[part], 0].tolist()
+        are_uneven = np.fromiter(map(len, spelt), int) != actions.width
         if are_uneven.any():
-            raise mask.error(part.start + int(are_uneven.argmax()), wanted)
-        codes = np.frombuffer("".join(texts[:, 0]).encode(), np.uint8)
-        allowed[part] = np.isin(codes, list(b"1tT")).reshape(-1, actions.width)
+            raise mask.error(int(places[are_uneven.argmax()]), wanted)
+        codes = np.frombuffer("".join(spelt).encode(), np.uint8)
+        allowed[places] = np.isin(codes, list(b"1tT")).reshape(-1, actions.width)
     is_forbidden = ~actions.allows(allowed, chosen).all(axis=1)
     action.refuse(is_forbidden, f"which the row's own {printable(mask.label)} forbids")
     return allowed
