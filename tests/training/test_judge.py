@@ -15,7 +15,6 @@ from poise_training import Result, train
 from poise_training.agent.learner import Learner
 from poise_training.run import checkpoint
 from poise_training.run.history import History
-from poise_training.run.inheritance import inherited
 from poise_training.run.judge import Candidate, Judge, Report
 from poise_training.run.result import Baseline
 from poise_training.settings import Settings
@@ -265,10 +264,12 @@ def test_the_starting_weights_compete(tmp_path, monkeypatch):
     assert result.mean_return == replayed(result, toys.Cue) == 4
 
 
-@pytest.mark.parametrize(("given", "kept"), [(None, 16), (8, 8)])
+@pytest.mark.parametrize(("given", "kept"), [(None, 8), (2, 2)])
 def test_from_does_not_hurry_over_a_few_new_steps(tmp_path, given, kept):
-    train(toys.Cue, tmp_path, **QUICK | {"steps": 40, "update_every": given})
-    assert inherited(checkpoint.load(tmp_path))["update_every"] == kept
+    old, new = tmp_path / "old", tmp_path / "new"
+    train(toys.Cue, old, **QUICK | {"steps": 40, "update_every": given})
+    train(toys.Cue, new, start_from=old, progress=False)
+    assert checkpoint.load(new).run.settings.update_every == kept
 
 
 def test_from_applies_a_new_reward_scale_and_refuses_what_it_cannot_apply(tmp_path):
