@@ -45,6 +45,13 @@ def test_each_row_of_a_batch_has_its_own_decision(logging):
     assert [line.get("episode") for line in logged] == ["a", None, "7"]
 
 
+def test_decisions_through_v2_are_marked_as_they_can_get_no_reward(logging):
+    states = {"name": "state", "datatype": "FP32", "shape": [2, 4], "data": [STATE] * 2}
+    logging.post({"inputs": [states]}, "/v2/models/cartpole/infer")
+    logging.post({"state": STATE, "episode": "e"})  # whose reply waits for the log
+    assert [line.get("protocol") for line in lines(logging.folder)[-3:]] == ["v2", "v2", None]
+
+
 @pytest.mark.parametrize(
     ("body", "status", "words"),
     [

@@ -95,7 +95,9 @@ def infer(service: Service, request: Request) -> Question:
     offered = outputs_of(policy)
     given = field(body, "id", str, "")
     word = partial(_word, given, offered, _wanted_outputs(body, offered))
-    return Question(served, states, masks, word, written, memories, _adopt_id(request, given))
+    # Its reply has no decision's id, so the log's readers must expect no reward.
+    notes = {"protocol": "v2", **_adopt_id(request, given)}
+    return Question(served, states, masks, word, written, memories, notes)
 
 
 def _word(
@@ -135,11 +137,11 @@ def _output(name: str, shape: tuple[int, ...], answer: Answer) -> Any:
     return made.actions.reshape(-1, *shape)
 
 
-def _adopt_id(request: Request, given: str) -> Json | None:
+def _adopt_id(request: Request, given: str) -> Json:
     """V2's id is the request's. Where it cannot be, as a proxy has set one, the log has both."""
     if request.id and is_usable_id(given) and "x-request-id" not in request.headers:
         request.id = given
-    return {"v2_id": given[:LONGEST_ID]} if given and given != request.id else None
+    return {"v2_id": given[:LONGEST_ID]} if given and given != request.id else {}
 
 
 def _json_length(request: Request) -> int:
