@@ -54,16 +54,21 @@ class Client:
         """What `env.step` takes. A policy with memory acts through `episode()`."""
         return self._action_in(self.ask(state, action_mask, **more))
 
-    def episode(self, id: str | int | None = None) -> "Episode":
-        """Something that can `act`, `ask` and `reward`, and carries one episode's id and memory."""
+    def episode(self, id: str | int | None = None, group: str | int | None = None) -> "Episode":
+        """Something that can `act`, `ask` and `reward`, and carries one episode's id and memory.
+
+        The episodes of one `group`, such as a customer, stay on one side of a trial.
+        """
         self._described = self._described or self.describe()
         carried: dict[str, Any] = {"memory": None} if self._described.get("history") else {}
         if "trial" in self._described:  # or the service is too old to take an id
             carried["episode"] = secrets.token_hex(8) if id is None else id
+        if group is not None:
+            carried["group"] = group
         return Episode(self, carried)
 
     def ask(self, state: Any, action_mask: Any = None, **more: Any) -> dict[str, Any]:
-        """The service's whole reply, as its JSON. `more` are further keys, such as `memory`."""
+        """The service's whole reply, as its JSON. `more` are further keys, such as `group`."""
         message = {"state": state, **more}
         if action_mask is not None:
             message["action_mask"] = action_mask

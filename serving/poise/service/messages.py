@@ -80,7 +80,7 @@ def is_usable_id(given: str) -> bool:
 
 
 def read_id(value: Any, where: str) -> str | None:
-    """Of an episode, a decision or an outcome. 7, 7.0 and "7" are the same."""
+    """Of an episode, a group, a decision or an outcome. 7, 7.0 and "7" are the same."""
     if value is None or (type(value) is str and 0 < len(value) <= LONGEST_ID):
         return value
     if type(value) is int or (type(value) is float and value % 1 == 0 and abs(value) < 2**53):

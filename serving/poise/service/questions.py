@@ -28,6 +28,7 @@ class Question:
     notes: Json | None = None  # more fields for the log
     made: Decisions | None = None
     episodes: Sequence[str | None] | None = None  # one for each state, if the caller sent any
+    groups: Sequence[str | None] | None = None  # likewise
     explores: float = 0  # the share of its decisions that are random
     side: str | None = None  # of a trial
     is_ruled: bool = False  # the caller's own rule has `made` the decisions
@@ -43,7 +44,7 @@ class Question:
     @property
     def awaits_outcome(self) -> bool:
         """Whether it shows signs of the loop. The other requests need not wait for the log."""
-        return bool(self.episodes or self.explores or self.is_ruled or self.side)
+        return bool(self.episodes or self.groups or self.explores or self.is_ruled or self.side)
 
     @property
     def is_single(self) -> bool:

@@ -14,8 +14,8 @@ from poise.service.messages import Request, read_id
 from poise.service.policies.served import Served
 from poise.service.questions import Question
 
-_ONE = frozenset({"state", "action_mask", "memory", "episode", "default_action"})
-_BATCH = frozenset({"states", "action_masks", "memories", "episodes", "default_actions"})
+_ONE = frozenset({"state", "action_mask", "memory", "episode", "group", "default_action"})
+_BATCH = frozenset({"states", "action_masks", "memories", "episodes", "groups", "default_actions"})
 _SEND_MEMORY = (
     'this policy has memory: send "memory": null at the start of an episode, and then each '
     'reply\'s memory with the next state (in a batch, "memories" has one for each state); '
@@ -68,6 +68,8 @@ def _ask_once(served: Served, body: Json) -> Question:
         raise RequestError(_SEND_MEMORY, "bad_memory")
     if "episode" in body:
         question.episodes = (read_id(body["episode"], "episode"),)
+    if "group" in body:
+        question.groups = (read_id(body["group"], "group"),)
     return question
 
 
@@ -90,10 +92,16 @@ def _ask_of_batch(service: Service, served: Served, body: Json) -> Question:
     elif policy.window:
         raise RequestError(_SEND_MEMORY, "bad_memory")
     question = Question(served, inputs, allowed, word_batch, states, body.get("memories"))
-    if (episodes := body.get("episodes")) is not None:
-        sides.check_one_each(episodes, "episodes", len(states))
-        question.episodes = [read_id(each, f"episodes[{i}]") for i, each in enumerate(episodes)]
+    question.episodes = _read_ids(body, "episodes")
+    question.groups = _read_ids(body, "groups")
     return question
+
+
+def _read_ids(batch: Json, key: str) -> list[str | None] | None:
+    if (ids := batch.get(key)) is None:
+        return None
+    sides.check_one_each(ids, key, len(batch["states"]))
+    return [read_id(each, f"{key}[{i}]") for i, each in enumerate(ids)]
 
 
 def _check_list(service: Service, served: Served, items: Any, key: str, code: str) -> None:
@@ -115,7 +123,7 @@ def _wrong_keys(body: Json, served: Served) -> RequestError:
         problem = f"the keys {', '.join(body)} do not go together"
     else:
         problem = "the body has no state"
-    keys = "state, action_mask, episode and default_action, or their plurals"
+    keys = "state, action_mask, episode, group and default_action, or their plurals"
     more = ", with memory or memories" if served.policy.window else ""
     return RequestError(f"{problem}; the keys are {keys}{more}")
 

@@ -89,7 +89,7 @@ def _asked(policy: Policy) -> tuple[Json, Json]:
     if policy.window:
         step = object_of({"state": state, "action": schemas.accepted(policy.form.space)})
         required["memory"] = or_null(array_of(step))
-    optional = {"episode": _ID, "default_action": schemas.accepted(policy.form.space)}
+    optional = {"episode": _ID, "group": _ID, "default_action": schemas.accepted(policy.form.space)}
     if not policy.actions:
         return required, optional
     mask = {"action_mask": array_of(FLAG, policy.actions.width) | {"contains": {"enum": [True, 1]}}}

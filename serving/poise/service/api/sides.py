@@ -26,8 +26,8 @@ def assign(checked: Question, body: Json, ask: Ask, lineup: Lineup, share: float
     sides = _Sides(ask, lineup, lineup.trial(share), checked.explores)
     incumbents = sides.for_incumbent(body, checked)  # so a bad request fails on both sides alike
     if "state" in body:
-        episode = checked.episodes[0] if checked.episodes else None
-        return sides.for_candidate(body) if lineup.is_candidates(episode, share) else incumbents
+        is_candidates = lineup.is_candidates(_unit(checked, 0), share)
+        return sides.for_candidate(body) if is_candidates else incumbents
 
     if lineup.candidate is None:
         return incumbents
@@ -35,8 +35,7 @@ def assign(checked: Question, body: Json, ask: Ask, lineup: Lineup, share: float
     for key in ("action_masks", "memories"):
         if body.get(key) is not None:
             check_one_each(body[key], key, count)
-    episodes = checked.episodes or [None] * count
-    are_candidates = [lineup.is_candidates(episode, share) for episode in episodes]
+    are_candidates = [lineup.is_candidates(_unit(checked, row), share) for row in range(count)]
     if any(are_candidates):
         incumbents = sides.for_incumbent(_only(body, [not each for each in are_candidates]))
         incumbents.rest = sides.for_candidate(_only(body, are_candidates))
@@ -85,6 +84,13 @@ class _Sides:
             question.side = side
             question.notes = {"side": side, "trial": self.trial}
         return question
+
+
+def _unit(question: Question, row: int) -> str | None:
+    """The unit of randomisation: the state's group, or else its episode."""
+    group = question.groups[row] if question.groups else None
+    episode = question.episodes[row] if question.episodes else None
+    return group or episode
 
 
 def _defaults(body: Json) -> list[Any]:

@@ -78,9 +78,11 @@ class DecisionLog:
             if len(self._waiting) > _BEHIND_BYTES and not self._make_room():
                 self._count_dropped(len(answer.actions) - i)
                 return
+            group = asked.groups and asked.groups[i]
             entry = {
                 "time": now,
-                **about,
+                # Before the state, so that `forget` can tell whose a torn line is.
+                **(about | {"group": group} if group else about),
                 "policy": asked.served.name,
                 "version": answer.version,
                 "decision": answer.ids[i],

@@ -21,13 +21,13 @@ class Lineup(NamedTuple):
         incumbent = self.incumbent and self.incumbent.policy.version
         return {"candidate": self.candidate.policy.version, "incumbent": incumbent, "share": share}
 
-    def is_candidates(self, episode: str | None, share: float) -> bool:
-        """A hash decides, so workers and replicas agree with nothing shared."""
+    def is_candidates(self, unit: str | None, share: float) -> bool:
+        """A hash of the group's or episode's id decides, so replicas agree with nothing shared."""
         if self.candidate is None:
             return False
-        if episode is None:
+        if unit is None:
             return random.random() < share
-        digest = blake2b(f"{self.candidate.policy.version}:{episode}".encode(), digest_size=8)
+        digest = blake2b(f"{self.candidate.policy.version}:{unit}".encode(), digest_size=8)
         return int.from_bytes(digest.digest()) < share * 2**64
 
 
