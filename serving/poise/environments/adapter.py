@@ -1,5 +1,6 @@
 """One environment as people really write them, held to Gymnasium's contract."""
 
+import sysconfig
 import traceback
 from collections.abc import Callable, Collection
 from operator import attrgetter
@@ -16,7 +17,8 @@ from poise.errors import EnvError
 from poise.policy.actions import LEVELS, Actions
 from poise.policy.spaces import FLOAT32_MAX, Array, shown
 
-_LIBRARIES = {"poise", "poise_training", "site-packages"}
+_NEVER_THEIRS = {"poise", "poise_training", "gymnasium", "numpy"}
+_INSTALLED = {"site-packages", "dist-packages"}
 
 
 class Outcome(NamedTuple):
@@ -40,7 +42,7 @@ class Adapter:
     ) -> None:
         """Each copy has a stream of its own from the global `generators`, as if it were alone."""
         global_random.seed_all(index)
-        self.env = recipe.make()
+        self.env = global_random.repeatably(recipe.make)
         try:
             self.actions = Actions(describe_actions(self.env.action_space, levels))
         except EnvError:
@@ -75,7 +77,7 @@ class Adapter:
 
     def _call(self, method: Callable[[Any], Outcome], argument: Any) -> Outcome:
         try:
-            outcome = method(argument)
+            outcome = global_random.repeatably(method, argument)
         except EnvError:
             raise
         except (Exception, SystemExit) as error:
@@ -129,12 +131,27 @@ class Adapter:
 
 def in_words(error: BaseException) -> str:
     """An error in a user's code, with the place."""
-    frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if _LIBRARIES.isdisjoint(Path(frame.filename).parts[-4:])]
-    place = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
+    place = _place_of(error)
     if isinstance(error, SystemExit):
         return f"it called sys.exit({'' if error.code is None else repr(error.code)}){place}"
     return f"{type(error).__name__}: {error}{place}"
+
+
+def _place_of(error: BaseException) -> str:
+    """The last line of the user's own files; or else of the installed package that Poise called."""
+    own = ""
+    installed: dict[str, str] = {}
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in _NEVER_THEIRS:
+            continue
+        path = Path(frame.f_code.co_filename)
+        place = f" ({path.name}, line {line})"
+        if _INSTALLED.intersection(path.parts):
+            installed[package] = place
+        elif not (path.is_relative_to(sysconfig.get_path("stdlib")) or "<frozen" in path.name):
+            own = place
+    return own or next(iter(installed.values()), "")
 
 
 class _Whole(int):
