@@ -17,7 +17,11 @@ services:
     command:
       - sh
       - -c
-      - while true; do poise improve live/policy.onnx decisions --data past.csv; sleep ${EVERY:-600}; done
+      # The reward window is how long after an episode's end its rewards may still come.
+      - while true; do
+        poise improve live/policy.onnx decisions --data past.csv
+        --reward-window ${REWARD_WINDOW:-7d};
+        sleep ${EVERY:-600}; done
     init: true
     volumes:
       - ${LOOP}:/loop

@@ -3,6 +3,10 @@
 # kubectl apply -f deploy/loop.kubernetes.yaml
 # Then put your table of past decisions on the volume, as past.csv. Replicas restart until the
 # first job has written a candidate.
+#
+# By default, fsGroup is not applied to a ReadWriteMany volume, so an init container hands the volume
+# to the images' user. Where pods may not run as root, delete both init containers. There, and where
+# NFS squashes root, let user 10001 write to the volume yourself.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -28,6 +32,20 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 50
       securityContext: { fsGroup: 10001 }
+      initContainers:
+        - name: own-the-volume
+          image: poise # your registry's copy
+          command: [sh, -c, "chown 10001 /loop || echo 'let user 10001 write to the volume'"]
+          resources:
+            requests: { cpu: 10m, memory: 16Mi }
+            limits: { memory: 64Mi }
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL], add: [CHOWN] }
+          volumeMounts:
+            - { name: loop, mountPath: /loop }
       containers:
         - name: poise
           image: poise # your registry's copy
@@ -87,11 +105,27 @@ spec:
           automountServiceAccountToken: false
           restartPolicy: Never
           securityContext: { fsGroup: 10001 }
+          initContainers:
+            - name: own-the-volume
+              image: poise # your registry's copy
+              command: [sh, -c, "chown 10001 /loop || echo 'let user 10001 write to the volume'"]
+              resources:
+                requests: { cpu: 10m, memory: 16Mi }
+                limits: { memory: 64Mi }
+              securityContext:
+                runAsUser: 0
+                readOnlyRootFilesystem: true
+                allowPrivilegeEscalation: false
+                capabilities: { drop: [ALL], add: [CHOWN] }
+              volumeMounts:
+                - { name: loop, mountPath: /loop }
           containers:
             - name: improve
               image: poise-train # your registry's copy
               workingDir: /loop
               command: [poise, improve, live/policy.onnx, decisions, --data, past.csv]
+              # How long after an episode's end its rewards may still come.
+              args: [--reward-window, 7d]
               resources:
                 requests: { cpu: "1", memory: 1Gi }
                 limits: { memory: 3Gi }

@@ -1,5 +1,6 @@
 """The files in deploy/, against their schemas."""
 
+import re
 import subprocess
 
 import pytest
@@ -30,3 +31,17 @@ def test_a_pod_serves_on_while_proxies_learn_that_it_is_leaving(name):
     program, seconds = pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]
     assert program == "sleep" and int(seconds) >= 5
     assert pod["terminationGracePeriodSeconds"] > int(seconds) + Options().request_timeout
+
+
+def test_both_pods_of_the_loop_can_write_to_a_volume_that_root_owns():
+    user = re.search(r"^USER (\d+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)[1]
+    objects = yaml.safe_load_all((ROOT / "deploy/loop.kubernetes.yaml").read_text())
+    specs = {each["kind"]: each["spec"] for each in objects}
+    for spec in (specs["Deployment"], specs["CronJob"]["jobTemplate"]["spec"]):
+        pod = spec["template"]["spec"]
+        [first] = pod["initContainers"]
+        [mount] = first["volumeMounts"]
+        assert mount in pod["containers"][0]["volumeMounts"]
+        assert first["command"][-1].startswith(f"chown {user} {mount['mountPath']} ")
+        rights = first["securityContext"]
+        assert (rights["runAsUser"], rights["capabilities"]["add"]) == (0, ["CHOWN"])

@@ -160,6 +160,7 @@ def test_one_compose_file_runs_the_whole_loop(tmp_path):
     variables = environment(
         LOOP=tmp_path, OWNER=os.getuid(), POISE_API_KEY="k", PORT=service.port, EVERY=1
     )
+    variables["REWARD_WINDOW"] = "0s"
 
     def run(*arguments):
         subprocess.run([*compose, *arguments], cwd=ROOT / "deploy", env=variables, check=True)
@@ -180,4 +181,4 @@ def test_one_compose_file_runs_the_whole_loop(tmp_path):
         eventually(is_promoted, 400)
     finally:
         run("down")
-    assert "clearly better" in poise("report", tmp_path / "decisions").stdout
+    assert "clearly better" in poise("report", tmp_path / "decisions", "--reward-window=0s").stdout
