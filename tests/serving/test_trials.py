@@ -57,6 +57,15 @@ def test_each_probability_is_how_often_that_action_is_taken(tmp_path, actions, m
     assert masks is None or policy.actions.allows(masks, explored.choices).all()
 
 
+def test_the_share_that_explores_is_of_decisions_and_not_of_branches(live):
+    """With so many choices, a draw nearly always shows as another action."""
+    untrained(live / "p.onnx", actions=spaces.MultiDiscrete([50] * 4))
+    app = create_app(live, explore=0.2).test_client()
+    usual = app.post("/act", json=STATE, headers={"poise-made-up": "true"}).json["action"]
+    actions = app.post("/act", json={"states": [STATE] * 4000}).json["actions"]
+    assert np.mean([action != usual for action in actions]) == pytest.approx(0.2, abs=0.04)
+
+
 @pytest.mark.parametrize("files", [["p"], ["p", "p.candidate"], ["p.candidate"]])
 def test_every_side_explores_but_not_with_made_up_states(live, tmp_path, files):
     for seed, stem in enumerate(files):
