@@ -175,5 +175,7 @@ def _parse(line: str) -> Any:
         return None
     if type(entry) is not dict:
         return None
+    if "forgotten" in entry:  # a tombstone, which `poise forget` left
+        return entry
     is_whole = entry.get("action") is not None if "state" in entry else "reward" in entry
     return entry if is_whole else None

@@ -152,7 +152,7 @@ class DecisionLog:
     def _new_id(self, episode: str | None) -> str:
         """Should its line be lost, the number shows that, and the last part whose it was."""
         own = f"{self._name}-{next(self._numbers)}"
-        return own if episode is None else f"{own}-{crc32(episode.encode()):08x}"
+        return own if episode is None else f"{own}-{episode_tag(episode)}"
 
     def _make_room(self) -> bool:
         self._writer.hurry()
@@ -189,6 +189,10 @@ class DecisionLog:
                 self._quiet_until = time.monotonic() + _QUIET_SECONDS
             return False
         return True
+
+
+def episode_tag(episode: str) -> str:
+    return f"{crc32(episode.encode()):08x}"
 
 
 def _now() -> str:

@@ -8,6 +8,7 @@ from filelock import lock_descriptor
 
 from poise.errors import PoiseError
 
+LOCK = ".lock"  # in the folder; whoever changes its files holds it
 _APPENDING = os.O_RDWR | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
@@ -19,7 +20,7 @@ class Journal:
         self._name = name
         self._current = folder / f"{name}.jsonl"
         self._most_bytes = most_bytes
-        self._lock = folder / ".lock"
+        self._lock = folder / LOCK
         self._own_end = (0, 0)  # the file, and its size, after the last append
         self._unsynced: list[int] = []  # descriptors
         self._listed: int | None = None  # the file whose name is known to be on the disk
