@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import exact
-from bakery import Bakery, bake_for_today
+from bakery import TRAY, Bakery, bake_for_today
 
 
 class Log(NamedTuple):
@@ -21,10 +21,12 @@ class Log(NamedTuple):
     logged: float  # the expected return of whoever wrote it
 
 
-def bakery(seed, episodes=1000, random_share=0.1):
+def bakery(seed, episodes=1000, random_share=0.1, billed_late=False):
+    """With `billed_late`, the flour is paid for on the last day, and no column shows the bill."""
     env, rng, rows = Bakery(), np.random.default_rng([seed, 1]), []
     for episode in range(episodes):
         (state, info), done = env.reset(seed=seed * 10**6 + episode), False
+        bill = 0
         while not done:
             mask = info["action_mask"]
             action = bake_for_today(state, mask)
@@ -32,6 +34,10 @@ def bakery(seed, episodes=1000, random_share=0.1):
                 action = int(rng.integers(mask.sum()))
             row = {key: np.asarray(value).item() for key, value in state.items()}
             state, reward, done, _, info = env.step(action)
+            if billed_late:
+                flour = action * TRAY * row["cost"]
+                bill += flour
+                reward += flour - bill * done
             rows.append(row | {"episode": episode, "action": action, "reward": reward})
             rows[-1] |= {"done": done, "action_mask": mask.tolist()}
 
@@ -47,6 +53,28 @@ def bakery(seed, episodes=1000, random_share=0.1):
 def bakers_rule(states, masks):
     pairs = zip(states, masks, strict=True)
     return [bake_for_today(state | {"stock": [state["stock"]]}, mask) for state, mask in pairs]
+
+
+def wear(seed, episodes=500, days=100, random_share=1.0):
+    """Running a machine hard earns 1 now, and costs 2 on the last day. The rule is to, by turns."""
+    rng = np.random.default_rng([seed, 6])
+    chance = random_share / 2 + (1 - random_share) * (np.arange(days) % 2)
+    actions = 1 * (rng.random((episodes, days)) < chance)
+    worn = actions.cumsum(1)
+    episode, day = np.indices(actions.shape)
+    is_last = day == days - 1
+    columns = {"episode": episode, "day": day, "wear": worn - actions, "action": actions}
+    columns |= {"reward": actions - 2 * worn * is_last, "done": is_last}
+    columns["probability"] = np.where(actions, chance, 1 - chance)
+
+    def truth(ask):
+        hard = 0
+        for today in range(days):
+            hard += ask([{"day": today, "wear": hard}], None)[0]
+        return -float(hard)
+
+    table = pd.DataFrame({name: column.ravel() for name, column in columns.items()})
+    return Log(table, truth, -float(chance.sum()))
 
 
 def tabular(seed, moves, rewards, starts, chances, ends, episodes, with_probabilities=False):

@@ -22,6 +22,7 @@ from poise_training import improve
 from serving import cartpole_states, request, running
 
 GOAL, MOST_EPISODES, BETWEEN_STEPS = 0.95, 5000, 100
+PRICE, WEEKEND_PRICE = 350, 375  # which raises a return by two of its deviations
 
 
 class Live(NamedTuple):
@@ -34,14 +35,15 @@ class Live(NamedTuple):
         return self.folder / "live/bakery.onnx"
 
     def improve(self):
-        step = improve(self.policy, self.folder / "log", data=self.folder / "past.csv")
+        past = self.folder / "past.csv"
+        step = improve(self.policy, self.folder / "log", data=past, reward_window="0s")
         if step.did != "waited":
             time.sleep(0.4)  # episodes take weeks, so the service would have seen it
         return step
 
-    def play(self, episodes, costs=chain.CHEAP):
+    def play(self, episodes, costs=chain.CHEAP, price=PRICE):
         for _ in range(0, episodes, chain.SHOPS):
-            chain.four_weeks(self.url, costs, self.rng)
+            chain.four_weeks(self.url, costs, self.rng, price=price)
 
 
 @contextmanager
@@ -51,7 +53,7 @@ def live(seed):
         with (folder / "past.csv").open("w") as past:
             chain.write_past(past, 100, rng)
         Live(folder, "", rng).improve()
-        flags = ["--decision-log", folder / "log", "--explore=0.1"]
+        flags = ["--decision-log", folder / "log", "--explore=0.1", "--candidate-share=0.5"]
         with running(
             "Poise", folder / "live/bakery.onnx", ("/reward", b"[]"), *flags, workers=2
         ) as server:
@@ -70,17 +72,18 @@ def score(path, costs):
     return (own - low) / (high - low)
 
 
-def until_good(world, costs):
-    """The episodes that it took, and the served policy's score."""
+def until_good(world, costs, weekend_price=PRICE):
+    """The episodes that it took, and the served policy's score. A day passes between steps."""
     episodes, served = 0, score(world.policy, costs)
     while served < GOAL and episodes < MOST_EPISODES:
-        world.play(BETWEEN_STEPS, costs)
+        is_weekend = episodes // BETWEEN_STEPS % 7 > 4
+        world.play(BETWEEN_STEPS, costs, weekend_price if is_weekend else PRICE)
         episodes += BETWEEN_STEPS
         while (step := world.improve()).did != "waited":
             served = score(world.policy, costs)
             candidate = world.policy.with_suffix(".candidate.onnx")
             tried = f"{score(candidate, costs):.3f}" if step.did == "started" else ""
-            print(episodes, step.did, tried, f"serving {served:.3f}", file=sys.stderr)
+            print(episodes, step.did, tried, f"serving {served:.3f}", step.why, file=sys.stderr)
             if served >= GOAL:
                 break
     return episodes, served
@@ -92,6 +95,19 @@ def bakery_loop(seeds=range(1000, 1003)):
             for work, costs in (("From the rule", chain.CHEAP), ("After dearer flour", chain.DEAR)):
                 episodes, served = until_good(world, costs)
                 row(f"{work}, seed {seed}", f"{served:.3f} after {episodes:,} episodes", "", "", "")
+
+
+def seasonal_loop(seeds=range(1000, 1003)):
+    for seed in seeds:
+        with live(seed) as world:
+            episodes, served = until_good(world, chain.CHEAP, WEEKEND_PRICE)
+            row(
+                f"With weekends, seed {seed}",
+                f"{served:.3f} after {episodes:,} episodes",
+                "",
+                "",
+                "",
+            )
 
 
 def random_candidate():
@@ -108,7 +124,7 @@ def random_candidate():
             time.sleep(1)
             while (step := world.improve()).did == "waited":
                 world.play(chain.SHOPS)
-            assert step.evidence["verdict"] == "clearly worse", step
+            assert step.did == "withdrew", step
             counts.append(step.evidence["trial"]["candidate_episodes"])
     row("A random candidate's episodes until it is withdrawn", spread(counts), "", "", "")
 
@@ -156,7 +172,13 @@ def long_log():
                 for i, writer in enumerate(writers):
                     own = own.replace(writer, f"{copies:011x}{i}")
                 (folder / f"decisions-{copies:04}.jsonl").write_text(own)
-            row(f"`poise report`, {lines:,} lines", _cost("report", folder), "", "", "")
+            row(
+                f"`poise report`, {lines:,} lines",
+                _cost("report", folder, "--reward-window=0s"),
+                "",
+                "",
+                "",
+            )
         retraining = _cost("improve", world.folder / "new/bakery.onnx", folder)
         row("`poise improve` retrains from those", retraining, "", "", "")
 

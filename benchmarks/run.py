@@ -3,6 +3,7 @@
 import compileall
 import sys
 
+import calibration
 import control
 import features
 import loop
@@ -12,7 +13,6 @@ import serving
 import suite
 import tables
 import training
-import trials
 from measure import HERE, row
 
 SPEED = (
@@ -30,9 +30,16 @@ ON_REQUEST = (
     scores.release,
     *(suite.suite, suite.highway),
     *(control.continuous, control.shop, control.memory, control.pendulum, control.mobile),
-    *(control.branches, tables.bakery_logs, tables.cql, tables.sepsis, tables.digits),
-    tables.honesty,
-    *(loop.bakery_loop, loop.random_candidate, loop.long_log, trials.equal_trials),
+    *(
+        control.branches,
+        tables.bakery_logs,
+        tables.late_costs,
+        tables.cql,
+        tables.sepsis,
+        tables.digits,
+    ),
+    *(calibration.tables, calibration.trials, calibration.every_crossing, calibration.blind),
+    *(loop.bakery_loop, loop.seasonal_loop, loop.random_candidate, loop.long_log),
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in SPEED + ON_REQUEST}
 

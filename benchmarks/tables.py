@@ -4,7 +4,6 @@ import contextlib
 import io
 import statistics
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -17,17 +16,6 @@ from measure import HERE, compare, output, peer, row
 from poise import Policy
 from poise_training import train
 from training import SEEDS
-
-KINDS = (
-    *(partial(logs.offers, effect=effect) for effect in (1, 0.3, 0)),
-    partial(logs.offers, rows=300),
-    partial(logs.offers, random_share=0),
-    partial(logs.offers, effect=0, base=-4),
-    partial(logs.offers, effect=0.3, with_probabilities=False),
-    partial(logs.maze, random_share=0.6),
-    partial(logs.maze, effect=0, with_probabilities=True),
-    partial(logs.bakery, episodes=150),
-)
 
 
 def learnt(log, **settings):
@@ -84,6 +72,18 @@ def bakery_logs(kinds=((1000, 0.1), (100, 0.1), (30, 0.1), (1000, 0))):
         row(f"Bakery {kind}", in_words(shares(truths)), verdicts, seconds, "")
 
 
+def late_costs():
+    """The bakery whose flour is billed on the last day, and a machine that wears."""
+    truths = [learnt(logs.bakery(seed, billed_late=True))[1] for seed in SEEDS[:5]]
+    row("Bakery, billed late", in_words(shares(truths)), "", "", "")
+    for random_share in (1, 0.2):
+        made = [logs.wear(seed, random_share=random_share) for seed in SEEDS[:5]]
+        results, truths = zip(*map(learnt, made), strict=True)
+        scores = [1 - truth / log.logged for truth, log in zip(truths, made, strict=True)]
+        verdicts = f"{sum(r.verdict == 'clearly better' for r in results)} clearly better"
+        row(f"Wear, {random_share:.0%} at random", in_words(scores), verdicts, "", "")
+
+
 def cql(count=5):
     for name in ("cql", "cql-tuned"):
         runs = [learnt_by(name, logs.bakery(seed)) for seed in SEEDS[:count]]
@@ -109,20 +109,3 @@ def digits():
         made = [logs.digits(seed, rows, random_share) for seed in SEEDS[:5]]
         ours, theirs = [learnt(log)[1] for log in made], [learnt_by("vw", log)[1] for log in made]
         row(f"Digits, {rows:,} rows", in_words(ours), "Vowpal Wabbit", in_words(theirs), "")
-
-
-def honesty(seeds=range(1000, 1200)):
-    """Short runs, as it is the estimate that is on trial."""
-    better = wrong = intervals = held = 0
-    for seed in seeds:
-        log = KINDS[seed % len(KINDS)](seed)
-        result, truth = learnt(log, steps=400)
-        gain = truth - log.logged
-        better += result.verdict == "clearly better"
-        wrong += result.verdict == "clearly better" and gain <= 0
-        if result.difference_interval:
-            low, high = result.difference_interval
-            intervals += 1
-            held += low - 1e-9 <= gain <= high + 1e-9
-    verdicts = f"{wrong} of {better} 'clearly better' are wrong"
-    row(f"{len(seeds)} logs", verdicts, f"{held} of {intervals} intervals hold the truth", "", "")

@@ -33,9 +33,9 @@ def write_past(file, episodes, rng):
             table.writerow([episode, *known, trays, profit])
 
 
-def four_weeks(url, costs, rng, key=None):
+def four_weeks(url, costs, rng, key=None, price=350):
     """An episode in each shop. Gives their returns."""
-    shops = [Bakery(costs=costs) for _ in range(SHOPS)]
+    shops = [Bakery(price, costs) for _ in range(SHOPS)]
     episodes = [uuid.UUID(bytes=rng.bytes(16)).hex for _ in shops]
     mornings = [shop.reset(seed=int(rng.integers(2**62))) for shop in shops]
     returns = np.zeros(SHOPS)

@@ -49,6 +49,12 @@ _seed_option = click.option(
     "--seed", type=click.IntRange(0), default=0, help="The first episode's seed; the next add 1."
 )
 output_option = click.option("--onnx-output", help=ONNX_OUTPUT_HELP)
+window_option = click.option(
+    "--reward-window",
+    metavar="DURATION",
+    help="How long after an episode's end a log may still get its rewards, such as 0s or 10m. "
+    "Default: 7d.",
+)
 _data_options = (
     click.option("--data", type=PATH, multiple=True, help="Tables of past decisions. Repeatable."),
     click.option(
@@ -60,6 +66,7 @@ _data_options = (
         help="The column with a role, such as reward=profit. Repeatable.",
     ),
     click.option("--ignore", multiple=True, metavar="NAME", help="Leave a column out. Repeatable."),
+    window_option,
 )
 _key_option = click.option(
     "--api-key", envvar="POISE_API_KEY", show_envvar=True, help="The service's key."
@@ -202,7 +209,7 @@ def evaluate(
     is 3 if any is clearly worse, or else 4 if the evidence cannot tell.
     """
     from poise.review import standings
-    from poise.review.comparison import Verdict
+    from poise.stats import Verdict
 
     found = standings.evaluate(*policies, data=list(data) or None, **options)
     report(as_json, found.figures(), found.summary())
@@ -242,3 +249,21 @@ def diff(
 
     found = Diff(Policy.load(policy, onnx_output), top, name).read(log)
     report(as_json, found.figures(), found.summary())
+
+
+@main.command()
+@click.argument("log", type=PATH)
+@click.option("--group", multiple=True, metavar="ID", help="Its whole episodes. Repeatable.")
+@click.option("--episode", multiple=True, metavar="ID", help="All of its lines. Repeatable.")
+@click.option("--decision", multiple=True, metavar="ID", help="That one alone. Repeatable.")
+@json_option
+def forget(log: Path, as_json: bool, **ids: tuple[str, ...]) -> None:
+    """Erase decisions and their outcomes from a decision log.
+
+    LOG is the folder given to `serve --decision-log`. The service may be running. If this is
+    interrupted, run it again.
+    """
+    from poise.service.log import forget
+
+    erased = forget.forget(log, forget.Subjects(ids["group"], ids["episode"], ids["decision"]))
+    report(as_json, erased.figures(), erased.summary())

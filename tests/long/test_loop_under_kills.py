@@ -14,6 +14,7 @@ import pytest
 from poise import Client, PoiseError
 from poise_training import report
 from poise_training.outcomes.log import opened
+from poise_training.table.reading.logs import as_table
 from policies import untrained
 from servers import Server, eventually, free_port, listens, nginx
 
@@ -78,6 +79,7 @@ def test_no_reward_is_lost_or_counted_twice_and_no_episode_changes_sides(tmp_pat
     assert found.counts.unmatched_outcomes == found.counts.incomplete_episodes == 0
     with opened(tmp_path / "log") as log:
         log.join("p")
-        rows = [json.loads(line) for line in log.table().read_text().splitlines()]
+        with as_table(log, None) as (table, _):
+            rows = [json.loads(line) for line in table.read_text().splitlines()]
     expected = sorted((step, step) for steps in played.values() for step in steps)
     assert sorted((row["state"][0], row["reward"]) for row in rows) == expected

@@ -12,7 +12,6 @@ from poise import create_app
 from poise.policy.exploration import explore
 from poise.service.policies import registry
 from poise.service.policies.registry import Registry
-from poise_training.problem import Problem
 from poise_training.table.reading import read
 from policies import put, untrained
 from servers import STATE, Server, eventually, poise
@@ -196,7 +195,7 @@ def test_every_kind_of_policy_can_be_tried_against_a_rule_and_learnt_from(tmp_pa
 
     outcomes = [{"episode": each, "reward": each, "done": True} for each in range(12)]
     assert app.post("/reward", json=outcomes).status_code == 200
-    table, _ = read([tmp_path / "log"], known=Problem.of(policy.metadata))
+    table, _ = read([tmp_path / "log"], policy=policy.metadata)
     assert (len(table), table.rewards.sum()) == (24, 66)
     assert {tuple(policy.actions.choices_of(each["action"])) for each in alone} == {
         *map(tuple, table.choices)

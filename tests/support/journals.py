@@ -12,7 +12,7 @@ START = 1_700_000_000
 
 
 class Writer:
-    """Each line takes a second."""
+    """Each line takes a millisecond."""
 
     def __init__(self, folder, trial=None, policy="p"):
         self.folder, self.trial, self.policy = folder, trial, policy
@@ -48,6 +48,11 @@ class Writer:
         for place in np.random.default_rng(seed).permutation(len(sides)):
             self.play(float(sides[place][0]), sides[place][1])
 
+    def wait(self, days):
+        """Another policy's line shows that they have passed."""
+        self.days += days
+        self.reward(0, episode="tick", policy="clock")
+
     def lose(self, decision):
         self.lines = [x for x in self.lines if "state" not in x or x["decision"] != decision]
 
@@ -57,9 +62,9 @@ class Writer:
         (self.folder / "decisions.jsonl").write_text(text)
         return self.folder
 
-    def figures(self):
-        return report(self.save()).figures()
+    def figures(self, window="0s"):
+        return report(self.save(), reward_window=window).figures()
 
     def _add(self, line):
-        time = datetime.fromtimestamp(START + len(self.lines) + 86400 * self.days, UTC)
-        self.lines.append({"time": f"{time:%FT%T}.000Z", "policy": self.policy} | line)
+        time = datetime.fromtimestamp(START + len(self.lines) / 1000 + 86400 * self.days, UTC)
+        self.lines.append({"time": f"{time:%FT%T.%f}"[:-3] + "Z", "policy": self.policy} | line)

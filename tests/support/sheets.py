@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from poise.errors import PoiseError
+from poise.policy.metadata import Metadata
 from poise_training.table.reading import read
 
 ARRAYS = "states choices rewards masks probabilities lengths finished keys".split()
@@ -29,6 +30,13 @@ def sheet(name="t.csv", **columns):
     columns = {key: cells for key, cells in (made_up | columns).items() if cells is not None}
     lines = [columns, *zip(*columns.values(), strict=True)]
     return saved("".join(",".join(f'"{cell}"' for cell in line) + "\n" for line in lines), name)
+
+
+def policy_of(problem, features=None):
+    """What the file of a policy for that problem would say."""
+    states, actions = problem.states, problem.actions
+    features = features or states.feature_names()
+    return Metadata(states.description, actions.description, features, actions.names())
 
 
 def table_of(*data, **options):

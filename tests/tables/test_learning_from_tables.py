@@ -15,7 +15,7 @@ import toys
 from poise import Client, Policy
 from poise.errors import PoiseError, UsageError
 from poise_training import presets, train
-from poise_training.table import models
+from poise_training.table import balance, models
 from poise_training.table.estimate import Estimator
 from poise_training.table.source import Reading
 from poise_training.table.split import Split
@@ -77,7 +77,9 @@ def test_a_rule_that_never_varied_is_kept_to():
 def test_a_small_table_cannot_tell_and_is_kept_to(tmp_path, rough_critic):
     result = train(data=logs.maze(0, episodes=20).table, out=tmp_path, **SHORT)
     assert (result.verdict, result.difference, result.keeps_to_log) == ("cannot tell", None, True)
-    assert "keeps to what was done" in result.summary() and "A trial can" in result.summary()
+    assert (
+        "keeps to what was usually done" in result.summary() and "A trial can" in result.summary()
+    )
     assert result.cause == "small table" and result.summary().endswith("more outcomes.")
 
 
@@ -90,48 +92,163 @@ def test_an_unfinished_episode_bootstraps_and_has_no_return():
     seen = {*zip(batch.states[:, 0], batch.discounts, strict=True)}
     assert seen == {(1.5, 0.5), (2.5, 0), (3.5, 0.5), (4.5, 0.5)}
     assert (batch.next_states == batch.states + 1).all()
-    assert Split.holding_out(table, np.array([True, True])).held_out_rows().tolist() == [0, 1]
+    assert Split.holding_out(table, np.array([True, True])).held_out.tolist() == [0]
 
 
 def test_no_held_out_row_is_learnt_from():
     split = Split.of(table_of(logs.maze(0).table))
-    held_out = set(split.held_out_rows().tolist())
+    held_out = set(split.table.rows_of(split.held_out).tolist())
     assert 0.1 < len(held_out) / len(split.table) < 0.3
     assert held_out.isdisjoint(split.replay(SETTINGS).sample(10**5).slots.tolist())
 
 
 def always(choice):
-    return lambda inputs, _masks: np.full((len(inputs), 1), choice)
+    return lambda inputs: np.tile(np.eye(2)[choice], (len(inputs), 1))
 
 
-def test_the_estimate_by_hand(monkeypatch):
-    """Action 1 was taken half of the time, and paid 3 and 5 where the critic expects 2."""
-    monkeypatch.setattr(models, "critic", lambda *_: lambda rows: np.tile([7, 2], (len(rows), 1)))
-    frame = pd.DataFrame({"action": [1, 0, 1, 0, 0], "reward": [3, 1, 5, 1, 99]})
-    table = table_of(frame.assign(x=frame.index / 2, probability=0.5))
-    found = Estimator(Split.holding_out(table, table.rewards < 99), SETTINGS).estimate(always(1))
-    assert (found.agreement, found.logged_return, found.gain) == (0.5, 2.5, 4 - 2.5)
-
-
-def test_no_gain_is_claimed_for_an_action_that_was_never_tried_there(monkeypatch):
-    monkeypatch.setattr(models, "critic", lambda *_: lambda rows: np.tile([0, 9], (len(rows), 1)))
-    x = np.random.default_rng(0).normal(size=2000)
-    table = table_of(pd.DataFrame({"x": x, "action": 1 * (x > 0), "reward": x, "probability": 1}))
-    with_probabilities, without = (
-        Estimator(Split.of(each), SETTINGS).estimate(always(1))
-        for each in (table, replace(table, probabilities=None))
+def estimator_of(frame, guesses):
+    """All but its last episode are held out, and each action's return is guessed to be so."""
+    table = table_of(frame)
+    estimator = Estimator(
+        Split.holding_out(table, np.arange(len(table.lengths)) < len(table.lengths) - 1)
     )
-    assert with_probabilities.verdict == "not clearly different"
-    assert without.verdict == "cannot tell"
+    estimator.logger.values = lambda rows: np.tile(guesses, (len(rows), 1))
+    return estimator
 
 
-def test_evaluate_scores_only_what_the_policy_never_learnt_from(tmp_path, rough_critic):
-    frame = logs.offers(0, rows=2000).table
-    result = train(data=frame, out=tmp_path, **SHORT)
+def test_the_estimate_by_hand():
+    """Every way to take two actions comes equally often. Taking 1 twice earns 3 more than usual."""
+    ways = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (40, 1))
+    rewards = np.column_stack([-ways[:, 0], 2 * ways[:, 0] + ways[:, 1] + 8 * ways.prod(1) / 3])
+    frame = pd.DataFrame({"action": [*ways.flat, 0], "reward": [*rewards.flat, 0]})
+    frame = frame.assign(episode=frame.index // 2, x=frame.index % 2, probability=0.5)
+    for guesses in ([0, 0], [7, -20]):
+        estimator = estimator_of(frame, guesses)
+        found = estimator.finding(always(1))
+        assert (found.agreement, found.gain.mean) == (0.5, pytest.approx(3))
+        first_order = estimator.first_order(estimator.steps(always(1))).mean()
+        assert first_order == pytest.approx(1 + 4 / 3)
+    assert (
+        "too few of the table's whole episodes"
+        in estimator_of(frame[:201], [0, 0]).finding(always(1)).summary()
+    )
+
+
+@pytest.mark.parametrize("roles", [{"probability": 1}, {}])
+def test_no_gain_is_claimed_for_an_action_that_was_never_tried_there(roles):
+    x = np.random.default_rng(0).normal(size=2000)
+    frame = pd.DataFrame({"x": x, "action": 1 * (x > 0), "reward": x, **roles})
+    found = estimator_of(frame, [0, 9]).finding(always(1))
+    assert "cannot tell" in found.summary() and "seldom or never shows" in found.summary()
+
+
+def test_a_policy_that_does_as_the_log_did_gains_0(tmp_path):
+    step = np.arange(3000)
+    frame = pd.DataFrame({"episode": step // 5, "x": step % 5, "action": step % 5 // 3})
+    result = train(data=frame.assign(reward=np.sin(step)), out=tmp_path, **SHORT)
+    assert (result.agreement, result.difference, result.verdict) == (1, 0, "not clearly different")
+
+
+def test_a_late_cost_is_seen_and_nothing_is_claimed_for_long_episodes():
+    """Q-learning falls for it in so few updates."""
+    log = logs.wear(0, episodes=300, days=60, random_share=0.4)
+    result, truth = learnt(log, steps=450)
+    assert result.verdict == "cannot tell" and truth > log.logged + 10
+
+
+def arms(rows, rng, **columns):
+    actions = rng.integers(2, size=rows)
+    return pd.DataFrame({"x": rng.integers(3, size=rows), "action": actions, **columns})
+
+
+def test_probabilities_that_follow_the_date_mislead_nobody(tmp_path):
+    """The new arm is rolled out as sales rise, and is worse throughout."""
+    rng = np.random.default_rng(0)
+    week = np.arange(8000) // 4000
+    chance = 0.1 + 0.8 * week
+    frame = arms(8000, rng, date=np.take(["2026-03-02", "2026-03-09"], week))
+    frame["action"] = 1 * (rng.random(8000) < chance)
+    frame["reward"] = rng.random(8000) < 0.2 + 0.4 * week - 0.1 * frame.action
+    result = train(data=frame, out=tmp_path / "without", **SHORT)
+    assert result.verdict == "cannot tell" and "changes over time" in result.summary()
+    frame["probability"] = np.where(frame.action, chance, 1 - chance)
+    train(data=frame, out=tmp_path, **SHORT)
+    assert [Policy.load(tmp_path).act({"x": x}) for x in range(3)] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (None, "Difference"),
+        ("lost rows", "counts of the actions do not fit"),
+        ("leak", "'opened' predicts the action"),
+        ("drawn once", "'shop' predicts the action"),
+    ],
+)
+def test_actions_that_do_not_fit_their_probabilities_get_no_verdict(fault, words):
+    rng = np.random.default_rng(0)
+    frame = arms(9000, rng, reward=rng.random(9000) < 0.2, shop=rng.integers(300, size=9000))
+    frame = frame.assign(probability=0.5, opened=rng.random(9000) < 0.2)
+    if fault == "lost rows":
+        frame = frame[frame.reward | (frame.action == 0) | (rng.random(9000) > 0.4)]
+    if fault == "leak":
+        frame["opened"] &= frame.action == 1
+    if fault == "drawn once":
+        frame["action"] = rng.integers(2, size=300)[frame.shop]
+    assert words in estimator_of(frame, [0, 0]).finding(always(1)).summary()
+
+
+def test_a_third_may_be_written_as_0_33():
+    rng = np.random.default_rng(0)
+    frame = arms(50_000, rng, reward=rng.random(50_000), probability=0.33)
+    table = table_of(frame.assign(action=frame.index % 3))
+    assert balance.misfit(table, np.arange(50_000), table.probabilities) is None
+
+
+def test_a_customers_rows_are_one_piece_of_evidence():
+    rng = np.random.default_rng(0)
+    customers = arms(400, rng, reward=rng.normal(size=400), group=range(400), probability=0.5)
+    once, often = (
+        estimator_of(customers.loc[customers.index.repeat(times)], [0, 0]).finding(always(1)).gain
+        for times in (1, 9)
+    )
+    assert often.interval == pytest.approx(once.interval, abs=0.02)
+
+
+def test_episodes_that_had_no_time_to_end_are_not_scored():
+    rng = np.random.default_rng(0)
+    lengths = rng.choice([1, 50], 1000)
+    episode = np.arange(1000).repeat(lengths)
+    step = np.arange(len(episode)) - (lengths.cumsum() - lengths).repeat(lengths)
+    frame = arms(len(episode), rng, episode=episode, reward=1, done=step == lengths[episode] - 1)
+    frame = frame.assign(time=episode / 10 + step, probability=0.5).query("time < 100")
+    assert estimator_of(frame, [0, 0]).returns.mean() == pytest.approx(25.5, abs=2)
+    found = estimator_of(frame.drop(columns="time"), [0, 0]).finding(always(1))
+    assert "are unfinished, and may be the long ones" in found.summary()
+
+
+def test_a_window_of_history_holds_only_its_own_episode():
+    frame = pd.DataFrame(
+        {"episode": [1, 1, 2, 2], "x": [1.5, 2.5, 3.5, 4.5], "action": [1, 1, 1, 0]}
+    )
+    table = table_of(frame.assign(reward=range(4)))
+    table = replace(table, problem=replace(table.problem, history=1))
+    replay = Split.holding_out(table, np.array([False, False])).replay(SETTINGS)
+    windows = replay.batch(np.arange(4)).states  # the state, the last one and its action, a count
+    assert windows[2:].tolist() == [[3.5, 3.5, 0, 0], [4.5, 3.5, 1, 1]]
+
+
+def test_evaluate_gives_the_figure_that_train_did(tmp_path, rough_critic):
+    frame = logs.offers(0, rows=2000).table.assign(shop=lambda rows: rows.index // 4)
+    result = train(data=frame, columns={"group": "shop"}, out=tmp_path, seed=3, **SHORT)
+    frame.to_csv(tmp_path / "same.csv", index=False)
     frame.sort_values("a").to_csv(tmp_path / "sorted.csv", index=False)
-    ended = run("evaluate", tmp_path, "--data", tmp_path / "sorted.csv", "--json")
-    found = json.loads(ended.stdout)
-    assert (found["episodes"], found["agreement"]) == (result.episodes, result.agreement)
+    same, other = (
+        json.loads(run("evaluate", tmp_path, "--data", tmp_path / name, "--json").stdout)
+        for name in ("same.csv", "sorted.csv")
+    )
+    assert same["difference_interval"] == pytest.approx(result.difference_interval)
+    assert (other["episodes"], other["agreement"]) == (result.episodes, result.agreement)
     assert 300 < result.episodes < 500
 
 
@@ -139,13 +256,13 @@ def test_half_of_the_held_out_rows_choose_a_seed_and_the_others_report(
     tmp_path, rough_critic, monkeypatch
 ):
     monkeypatch.setattr("poise_training.repeats.repeat.cpu_count", lambda: 1)
-    estimate, used = Estimator.estimate, []
+    steps, used = Estimator.steps, []
 
-    def noting(self, rule):
+    def noting(self, *arguments, **more):
         used.append(set(self.split.held_out))
-        return estimate(self, rule)
+        return steps(self, *arguments, **more)
 
-    monkeypatch.setattr(Estimator, "estimate", noting)
+    monkeypatch.setattr(Estimator, "steps", noting)
     frame = logs.offers(0, rows=2000).table
     result = train(data=frame, out=tmp_path, seeds=2, **SHORT | {"steps": 100})
     *_, choosing, reporting = used
@@ -153,6 +270,8 @@ def test_half_of_the_held_out_rows_choose_a_seed_and_the_others_report(
     assert Policy.load(tmp_path).metadata.data["episodes"] == result.episodes == len(reporting)
 
     frame.to_csv(tmp_path / "t.csv", index=False)
+    found = json.loads(run("evaluate", tmp_path, "--data", tmp_path / "t.csv", "--json").stdout)
+    assert found["difference"] == pytest.approx(result.difference)
     ended = run("evaluate", *sorted(tmp_path.glob("seeds/*")), "--data", tmp_path / "t.csv")
     assert ended.stdout.count("%  ") == 2 and "Agreement" in ended.stdout
 
@@ -240,7 +359,7 @@ def test_a_table_with_memory(tmp_path, rough_critic):
     ("arguments", "words"),
     [
         (["train", "CartPole-v1", "--data=t.csv"], "takes no ENV"),
-        (["train", "--column=action=a"], "need --data"),
+        (["train", "--column=action=a"], "so need --data"),
         (["train", "--data=t.csv", "--column=action"], "ROLE=NAME"),
         (["train", "t.csv"], "--data t.csv"),
         (["evaluate", "p.onnx", "--data=t.csv", "--against=random"], "give --data"),

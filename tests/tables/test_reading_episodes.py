@@ -3,12 +3,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from journals import Writer
 from poise_training.table.reading import read
-from sheets import assert_same, in_a_folder, refusal, saved, sheet, table_of  # noqa: F401
+from sheets import assert_same, in_a_folder, policy_of, refusal, saved, sheet, table_of  # noqa: F401
 
 LOG = Path(__file__).parents[1] / "released/1ab8c46/decisions.jsonl"
 
@@ -33,7 +34,7 @@ def test_single_decisions_of_one_day_have_an_order_too():
 
 
 def test_keys_never_change():
-    assert table_of(sheet(x=[1, 2])).keys[0] == 0xE220A8397B1DCDAF  # SplitMix64's first
+    assert table_of(sheet(x=[1, 2])).keys.tolist() == [0x283A35BE7341B102, 0x5C74285083614420]
     keys = table_of(sheet(episode=[7, 8])).keys.tolist()
     assert table_of(sheet(episode=["7.0", "8.0", "1.0"])).keys.tolist()[1:] == keys
 
@@ -117,7 +118,7 @@ def test_a_log_with_rewards_on_its_lines(states):
     table = table_of(path)
     expected = table.problem.states.encode_batch([states[int(r)] for r in table.rewards])
     assert len(table) == 2 and table.masks is None and (table.states == expected).all()
-    assert_same(table_of(path, known=table.problem), table)
+    assert_same(table_of(path, policy=policy_of(table.problem)), table)
 
 
 def test_a_logged_episode_keeps_the_steps_between_its_rewards(tmp_path):
@@ -128,3 +129,55 @@ def test_a_logged_episode_keeps_the_steps_between_its_rewards(tmp_path):
     table, lines = read([log.save(), tmp_path / "rewards.csv"])
     assert (table.states.ravel().tolist(), table.rewards.tolist()) == ([0, 2, 3], [1, 0, 5])
     assert "left out: 3 decisions with no outcome" in lines
+
+
+@pytest.mark.parametrize("columns", [{}, {"group": "ababab"}, {"episode_id": "ababab"}])
+def test_episodes_with_no_id_end_at_done(columns):
+    table = table_of(sheet(done=[0, 0, 0, 1, 1, 0], **columns))
+    assert sorted(table.lengths) == ([1, 2, 3] if columns else [1, 1, 4])
+    assert table.finished.sum() == 2
+
+
+def test_a_header_that_numpy_wrote():
+    rows = [[7, 0.5, 0, 1], [8, 1.5, 1, 2], [7, 2.5, 1, 3], [8, 3.5, 0, 4]]
+    np.savetxt("t.csv", rows, delimiter=",", header="episode,x,action,reward")
+    assert table_of("t.csv").rewards.tolist() == [1, 3, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("group", {}),
+        ("who", {"columns": {"group": "who"}}),
+        ("customer_id", {}),
+        ("customer_id", {"ignore": ["customer_id"]}),
+        ("episode", {}),
+    ],
+)
+def test_an_id_whose_values_repeat_is_the_group(name, options):
+    columns = {name: [f"c{i % 50}" for i in range(150)], "item_id": [i // 6 for i in range(150)]}
+    options["ignore"] = ["item_id", *options.get("ignore", [])]
+    if name == "episode":
+        columns |= {"done": [1] * 150, "item_id": range(150)}
+    table = table_of(sheet(**columns), **options)
+    assert table.group == name
+    assert len({*zip(table.keys, table.rewards % 50, strict=True)}) == len({*table.keys}) == 50
+
+
+def test_a_logs_keys_are_those_of_its_own_ids(tmp_path):
+    log = Writer(tmp_path / "log")
+    for name in range(3):
+        log.reward(name, decision=log.decide(name, state=name, action=name), done=True)
+    assert table_of(log.save()).keys.tolist() == table_of(sheet(group=range(3))).keys.tolist()
+
+
+def test_rows_keep_their_order_among_many_files():
+    """DuckDB makes a join of `IN` with five constants, and a join reorders rows."""
+    for part in range(7):
+        rewards = np.arange(40_000) + 40_000 * part
+        frame = pd.DataFrame({"x": rewards % 7, "action": rewards % 2, "reward": rewards})
+        frame = frame.assign(**{"probability": 0.5} if part % 4 else {})
+        saved(frame.to_csv(index=False), f"parts/{part}.csv")
+    table, lines = read(["parts"])
+    assert (table.rewards == np.arange(280_000)).all()
+    assert "the probabilities are not used, as 80,000 rows had none" in lines

@@ -14,7 +14,7 @@ from poise.policy.actions import Actions
 from poise.policy.spaces import build_space
 from poise_training.problem import Problem
 from poise_training.table.reading import read
-from sheets import in_a_folder, refusal, saved, sheet, table_of  # noqa: F401
+from sheets import in_a_folder, policy_of, refusal, saved, sheet, table_of  # noqa: F401
 
 NUMBERS = st.floats(-1e6, 1e6) | st.integers(-999, 999)
 CELLS = [
@@ -120,12 +120,16 @@ def test_masks():
 
 def test_reading_into_a_table_s_spaces():
     known = table_of(sheet(city=["a", "b", "c"], action=["no", "go", "up"])).problem
-    table, lines = read([sheet(city=["c", "new"], action=["up", "up"], more="12")], known=known)
+    table, lines = read(
+        [sheet(city=["c", "new"], action=["up", "up"], more="12")], policy=policy_of(known)
+    )
     assert (table.states.tolist(), table.choices.tolist()) == ([[2, 0], [3, 0.5]], [[2], [2]])
     assert "more: left out: the policy does not take it" in lines
     assert "city: part of the state; new to the policy in 1 row" in lines
-    assert "no column 'city'" in refusal(sheet(action=["up", "go"]), known=known)
-    assert "row 3: action is 'ho'" in refusal(sheet(city="ab", action=["up", "ho"]), known=known)
+    assert "no column 'city'" in refusal(sheet(action=["up", "go"]), policy=policy_of(known))
+    assert "row 3: action is 'ho'" in refusal(
+        sheet(city="ab", action=["up", "ho"]), policy=policy_of(known)
+    )
 
 
 def test_reading_into_a_simulator_s_spaces():
@@ -135,20 +139,22 @@ def test_reading_into_a_simulator_s_spaces():
         ({"state[0]": [1, 2], "state[1]": [3, 4]}, None),
         ({"state": [[1, 3], [2, 4]]}, None),
     ]:
-        table = table_of(sheet(**columns), known=known, features=features)
+        table = table_of(sheet(**columns), policy=policy_of(known, features))
         assert table.states.tolist() == [[1, 3], [2, 4]]
-    assert "row 3: action is '3'" in refusal(sheet(action=[0, 3]), known=known)
-    assert "takes no gap" in refusal(sheet(state=[[1, 2], ""]), known=known)
+    assert "row 3: action is '3'" in refusal(sheet(action=[0, 3]), policy=policy_of(known))
+    assert "takes no gap" in refusal(sheet(state=[[1, 2], ""]), policy=policy_of(known))
     known = problem(spaces.Discrete(5), spaces.Discrete(3))
     assert "row 3: state is '5', but the policy takes 0 to 4" in refusal(
-        sheet(state=[4, 5]), known=known
+        sheet(state=[4, 5]), policy=policy_of(known)
     )
 
 
 def test_actions_that_are_objects():
     actions = spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(-1, 1, (2,)))
     row = {"state": 1, "action": {"b": [1, 0.01], "a": 2}, "reward": 1}
-    table = table_of(saved(json.dumps(row), "t.jsonl"), known=problem(spaces.Discrete(2), actions))
+    table = table_of(
+        saved(json.dumps(row), "t.jsonl"), policy=policy_of(problem(spaces.Discrete(2), actions))
+    )
     assert table.choices.tolist() == [[2, 32, 16]]
 
 

@@ -10,6 +10,8 @@ from poise.environments import global_random
 from poise.errors import UsageError
 from poise.files import merge, read_toml
 from poise_training import presets
+from poise_training.durations import Duration
+from poise_training.outcomes.log import USUAL_WINDOW
 from poise_training.repeats.plan import Plan
 from poise_training.repeats.repeat import Repeat
 from poise_training.repeats.start import plan_to_resume, repeat_on_data, repeat_on_simulator
@@ -44,6 +46,7 @@ def train(
     data: Any = None,
     columns: Mapping[str, str] | None = None,
     ignore: Sequence[str] = (),
+    reward_window: Duration | None = None,
     preset: str | None = None,
     config: Location | None = None,
     seeds: int | None = None,
@@ -56,8 +59,9 @@ def train(
     """Train on `env`, an id or a function that makes the environment, and write the run to `out`.
 
     Or train on `data`: a file, a folder or a DataFrame of past decisions, or a list of those.
-    `columns` then gives the column for a role, and `ignore` those to leave out. The result is a
-    `Result`, or for `data` a `TableResult`.
+    `columns` then gives the column for a role, and `ignore` those to leave out. In a decision log,
+    rewards may come until `reward_window` after an episode's end. The result is a `Result`, or for
+    `data` a `TableResult`.
 
     Any setting may be a keyword, such as `seed=1` or `steps=50_000`. Training stops early, with
     its best policy exported, if `callback` returns False. With `seeds`, that many runs are made,
@@ -76,7 +80,8 @@ def train(
 
     place = Path(out) if out else None
     earlier = checkpoint.load(Path(start_from)) if start_from else None
-    reading = None if data is None else Reading(data, columns or {}, ignore)
+    window = USUAL_WINDOW if reward_window is None else reward_window
+    reading = None if data is None else Reading(data, columns or {}, ignore, window)
     opening: AbstractContextManager[Run | Repeat]
     if reading:
         if resume or env is not None:
@@ -85,8 +90,8 @@ def train(
             opening = run_on_data(reading, place, chosen, preset, earlier)
         else:
             opening = repeat_on_data(reading, place, chosen, preset, earlier, seeds)
-    elif columns or ignore:
-        raise UsageError("--column and --ignore say how to read a table, so they need --data")
+    elif columns or ignore or reward_window is not None:
+        raise UsageError("--column, --ignore and --reward-window are for a table, so need --data")
     elif resume:
         chosen = merge(presets.load(preset or "none"), chosen)
         place = place or folder.latest_folder(chosen.get("env", Settings().env))

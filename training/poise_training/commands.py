@@ -128,10 +128,11 @@ def tune(assignments: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
 @click.command("report")
 @click.argument("log", type=PATH)
+@cli.window_option
 @_name_option
 @click.option("--plot", type=PATH, metavar="FILE.png", help="Default: report.png, in LOG's folder.")
 @json_option
-def report_on_log(log: Path, name: str | None, plot: Path | None, as_json: bool) -> None:
+def report_on_log(plot: Path | None, as_json: bool, **given: Any) -> None:
     """Show each version's live returns, and the verdict on the latest trial.
 
     LOG is the folder given to `serve --decision-log`.
@@ -140,11 +141,12 @@ def report_on_log(log: Path, name: str | None, plot: Path | None, as_json: bool)
     if plot and plot.suffix.lower() != ".png":
         raise UsageError(f"--plot writes a PNG, so name it {plot.stem}.png")
     with _importing("train", "a report"):
-        from poise.review.comparison import Verdict
+        from poise.stats import Verdict
         from poise_training.outcomes import plot as plotting
         from poise_training.outcomes.report import report as read
 
-        found = read(log, name)
+        found = read(**_arguments((), given))
+        log = given["log"]
         plot = plot or (log if log.is_dir() else log.parent) / "report.png"
         try:
             plotting.plot(found, plot)
@@ -160,6 +162,12 @@ def report_on_log(log: Path, name: str | None, plot: Path | None, as_json: bool)
 @click.argument("policy", type=PATH)
 @click.argument("log", type=PATH)
 @data_options
+@click.option(
+    "--min-episodes",
+    type=COUNT,
+    metavar="N",
+    help="That each side needs to promote. Default: 300.",
+)
 @_name_option
 @cli.output_option
 @_config_option

@@ -19,20 +19,15 @@ _CONFIG: dict[str, Any] = {
 }
 
 
-@contextmanager
-def scratch_database(megabytes: int) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
-    config = _CONFIG | {"memory_limit": f"{megabytes}MB"}
-    with (
-        _scratch_folder() as scratch,
-        duckdb.connect(scratch / "scratch.duckdb", config=config) as db,
-    ):
-        db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-        db.execute("SET force_compression = 'uncompressed'; PRAGMA disable_checkpoint_on_shutdown")
-        yield db, scratch
+def database(megabytes: int, scratch: Path | None) -> duckdb.DuckDBPyConnection:
+    limits = {"memory_limit": f"{megabytes}MB", "temp_directory": str(scratch or "")}
+    db = duckdb.connect(config=_CONFIG | limits)
+    db.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+    return db
 
 
 @contextmanager
-def _scratch_folder() -> Iterator[Path]:
+def scratch_folder() -> Iterator[Path]:
     """It first clears those that `kill -9` left, as cron would fill the disk with them."""
     for claim in Path(gettempdir()).glob(f"{_PREFIX}*/claim"):
         with suppress(OSError), claim.open("rb") as file:

@@ -16,7 +16,7 @@ from poise.policy.action_form import ActionForm, without_levels
 from poise.policy.actions import LEVELS, Actions
 from poise.policy.metadata import Metadata
 from poise.policy.spaces import Array, Json
-from poise.review.confidence import in_words, interval
+from poise.stats import mean_of
 
 Act = Callable[[Any, Any], Any]  # from a state and a mask, or None, to an action
 Agent = Callable[[], Act]  # gives one for each episode
@@ -27,12 +27,13 @@ class Score:
     played: Played
     saw_gain: bool  # whether any reward was above 0
     saw_loss: bool
+    gain = None  # it has no rival
 
     def figures(self) -> Json:
         played = self.played
         return {
             "mean_return": played.mean,
-            "interval": interval(played.returns),
+            "interval": mean_of(played.returns).interval,
             "episodes": len(played.returns),
             "steps": played.steps,
             "cut_short": played.cut_short,
@@ -43,7 +44,7 @@ class Score:
         played = self.played
         count = len(played.returns)
         what = f"Mean return over {count:,} episodes" if count > 1 else "Return"
-        text = f"{what}: {in_words(played.mean, interval(played.returns))}"
+        text = f"{what}: {mean_of(played.returns)}"
         if played.cut_short:
             text += f"\n{played.cut_short} of {count} had not ended, and were cut short."
         return text

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from importlib.metadata import entry_points
 from os import PathLike
 from typing import Any, NamedTuple, Protocol
@@ -10,13 +11,18 @@ from poise.environments.stored import setup_for
 from poise.errors import EnvError, UsageError, needing_extra
 from poise.policy import Policy
 from poise.policy.spaces import Json
-from poise.review.comparison import AFTER_THE_CUT, Comparison, Verdict
+from poise.review.comparison import Comparison
 from poise.review.evaluation import Evaluation, Score
 from poise.review.layout import number, span, table
 from poise.review.rivals import rival
+from poise.stats import Estimate, Verdict
 
 
 class Finding(Protocol):
+    @property
+    def gain(self) -> Estimate | None:
+        """Over a rival, if there is one."""
+
     def figures(self) -> Json: ...
 
     def summary(self) -> str: ...
@@ -50,8 +56,9 @@ class Standings:
         rows = self.rows()
         cells = [_cells(row) for row in rows]
         lines = [self.caption, table(list(cells[0]), [list(each.values()) for each in cells])]
-        if any("rival" in row and row["verdict"] == Verdict.UNDECIDED for row in rows):
-            lines.append(f"Where Poise cannot tell, {AFTER_THE_CUT}")
+        gains = filter(None, (finding.gain for finding in self.findings))
+        doubts = dict.fromkeys(gain.doubt for gain in gains if gain.verdict == Verdict.UNDECIDED)
+        lines += [f"Where Poise cannot tell, {doubt}." for doubt in doubts]
         return "\n".join(lines)
 
 
@@ -64,6 +71,7 @@ def evaluate(
     data: Any = None,
     columns: Mapping[str, str] | None = None,
     ignore: Sequence[str] = (),
+    reward_window: str | timedelta | None = None,
     onnx_output: str | None = None,
     api_key: str | None = None,
 ) -> Standings:
@@ -72,15 +80,18 @@ def evaluate(
         raise UsageError("evaluate needs a policy, and an episode")
     if against == "" or (episodes < 2 and (against or len(policies) > 1)):
         raise UsageError("a comparison needs a rival, and at least 2 episodes")
-    if (env or against) if data is not None else (columns or ignore):
-        raise UsageError("give --data, with --column and --ignore; or --env and --against")
+    if (env or against) if data is not None else (columns or ignore or reward_window):
+        raise UsageError(
+            "give --data, with the options that say how to read it; or --env and --against"
+        )
     entries = [Entry(str(path), Policy.load(path, onnx_output)) for path in policies]
 
     if data is not None:
         with needing_extra("train", "reading a table"):
             review = entry_points(group="poise.training")["review_table"].load()
-        estimates = review([entry.policy for entry in entries], data, columns or {}, ignore, seed)
-        return Standings(entries, estimates, "Against the decisions in the table:")
+        loaded = [entry.policy for entry in entries]
+        found = review(loaded, data, columns or {}, ignore, reward_window)
+        return Standings(entries, found, "Against the decisions in the table:")
 
     first = entries[0].policy.metadata
     evaluation = Evaluation(first, setup_for(first, env), range(seed, seed + episodes))

@@ -99,11 +99,13 @@ class Learner(Stateful):
 
     def _td_target(self, batch: Batch) -> Tensor:
         """With `double`, it is that of van Hasselt et al. (arXiv 1509.06461)."""
+        r_t = self._tensor(batch.returns) / self._unit
+        if not batch.discounts.any():  # as in a table of single decisions
+            return r_t.unsqueeze(1)
         s_t = self._tensor(batch.next_states)
         q_t_value = self.target.forward(s_t)
         q_t_selector = self.network.forward(s_t) if self.settings.double else q_t_value
         q_t = self._branches.q_of(q_t_value, self._greedy(q_t_selector, batch.next_masks))
-        r_t = self._tensor(batch.returns) / self._unit
         return objectives.td_target(r_t, self._tensor(batch.discounts), q_t)
 
     def _action_gap(self, s_tm1: Tensor, a_tm1: Tensor, masks: Array | None) -> Tensor:

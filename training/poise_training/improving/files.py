@@ -1,5 +1,6 @@
 """A policy's files, which are all the loop's state. Each change is one rename: a kill is safe."""
 
+import json
 import shlex
 import time
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ class PolicyFiles:
         self.incumbent = sibling(path, "")
         self.candidate = sibling(path, CANDIDATE)
         self.withdrawn = sibling(path, WITHDRAWN)
+        self._endings = self.incumbent.with_name(f".{self.incumbent.stem}.trials.json")
 
     @property
     def names(self) -> list[str]:
@@ -46,6 +48,15 @@ class PolicyFiles:
         with FileLock(self.incumbent.with_name(f".{self.incumbent.stem}.improving"), timeout=0):
             yield
 
+    def trials_ended(self) -> dict[str, float]:
+        """By candidate: the log's time until which its episodes have already been judged."""
+        return json.loads(self._endings.read_bytes()) if self._endings.exists() else {}
+
+    def end_trial(self, version: str, moment: float) -> None:
+        ended = self.trials_ended() | {version: moment}
+        with replacing(self._endings) as file:
+            file.write(json.dumps(ended).encode())
+
     def promote(self) -> Path | None:
         """Gives where the old policy is kept."""
         kept = self._keep(self.incumbent) if self.incumbent.exists() else None
@@ -60,8 +71,13 @@ class PolicyFiles:
 
     def withdraw(self, is_usable: bool = True) -> Path:
         """Gives where it is kept. With no policy beside it, the service still needs its spaces."""
-        kept = self._keep(self.candidate)
-        if is_usable and not self.incumbent.exists():
+        is_needed = is_usable and not self.incumbent.exists()
+        try:
+            kept = self._keep(self.candidate)
+        except OSError:  # the disk is full, and a new name takes no room
+            aside = self.candidate.with_name(f".{self.incumbent.stem}-{time.time_ns()}.onnx")
+            return self.candidate.replace(self.withdrawn if is_needed else aside)
+        if is_needed:
             self.candidate.replace(self.withdrawn)
         else:
             self.candidate.unlink()

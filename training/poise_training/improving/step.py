@@ -1,29 +1,32 @@
 """One step of the loop: start a trial, wait, promote or withdraw."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import Timeout
 
-from poise.errors import PolicyError, UsageError
+from poise.errors import PoiseError, PolicyError, UsageError
 from poise.files import merge, read_toml
 from poise.policy import Policy
 from poise.policy.spaces import Json
-from poise.review.comparison import Verdict
 from poise.service.policies.succession import obstacle
-from poise_training.improving.change import latest_change
+from poise.stats import Verdict
+from poise_training.durations import Duration
 from poise_training.improving.files import PolicyFiles
-from poise_training.outcomes.log import ABANDONED_DAYS, Log, opened
-from poise_training.outcomes.sequence import MOST_UNKNOWN
-from poise_training.outcomes.standing import END_THEM, Standing
+from poise_training.outcomes.log import USUAL_WINDOW, Episodes, Log, opened
+from poise_training.outcomes.standing import Standing, wait_for
 from poise_training.settings import Settings
+from poise_training.table.reading.logs import as_table
 from poise_training.table.source import Reading
 
 Location = str | PathLike[str]
+
+MIN_EPISODES = 300  # on each side, before a promotion
 
 _FEWEST_EPISODES = 50  # to learn from
 _LEAST_GROWTH = 0.25  # since the last trial began, before another
@@ -52,6 +55,8 @@ def improve(
     policy: Location,
     log: Location,
     *,
+    reward_window: Duration = USUAL_WINDOW,
+    min_episodes: int = MIN_EPISODES,
     data: Any = None,
     columns: Mapping[str, str] | None = None,
     ignore: Sequence[str] = (),
@@ -62,6 +67,9 @@ def improve(
 ) -> Step:
     """Take one step, for the served file `policy` and the service's decision log.
 
+    Rewards may come until `reward_window` after an episode's end. A promotion needs `min_episodes`
+    on each side.
+
     `data`, `columns` and `ignore` give tables to learn from as well, as for `train`. `name` is the
     policy's in the log, if that is not its file's, and `onnx_output` is as the service's. Any
     setting may be a keyword.
@@ -70,15 +78,19 @@ def improve(
         raise UsageError("--column and --ignore say how to read a table, so they need --data")
     if data is None and not Path(log).exists():
         raise UsageError(f"there is no log {log}; give the service's --decision-log, or --data")
+    if type(min_episodes) is not int or min_episodes < 1:
+        raise UsageError(f"--min-episodes must be a whole number above 0, got {min_episodes!r}")
     chosen = merge(read_toml(Path(config)) if config else {}, settings)
     Settings.parse(chosen)
-    tables = Reading([] if data is None else data, columns or {}, ignore)
+    tables = Reading([] if data is None else data, columns or {}, ignore, reward_window)
     files = PolicyFiles(Path(policy))
     try:
-        with files.claimed(), opened(Path(log)) as lines:
+        with files.claimed(), opened(Path(log), reward_window) as lines:
             lines.join(_name_in(lines, files, name))
             loop = _Loop(files, lines, onnx_output)
-            return loop.judge() if files.candidate.exists() else loop.start(tables, chosen)
+            if files.candidate.exists():
+                return loop.judge(min_episodes)
+            return loop.start(tables, chosen)
     except Timeout:
         return Step("waited", "Another `poise improve` is at work on this policy.")
 
@@ -100,7 +112,7 @@ class _Loop:
         elif files.withdrawn.exists():
             self._earlier = self._load(files.withdrawn)
 
-    def judge(self) -> Step:
+    def judge(self, min_episodes: int) -> Step:
         try:
             candidate = self._servable_candidate()
         except PolicyError as error:
@@ -111,53 +123,55 @@ class _Loop:
         version = candidate.version
         sides = (version, self._incumbent and self._incumbent.version)
         trial = next((each for each in reversed(self._log.trials()) if each[:2] == sides), None)
-        if trial is None:
+        ended = self._files.trials_ended().get(version, 0)
+        standing = trial and Standing(trial, self._log, after=ended)
+        if standing is None or not len(standing.begun.starts):
             why = f"The log has no episode of the trial of {version} yet.{self._others()}"
             return Step("waited", why, version)
-        standing = Standing.of(trial, self._log)
+        _check_episodes(standing.begun, self._incumbent, candidate)
+        if reason := self._reason_to_withdraw(standing, candidate):
+            return self._withdraw(reason, standing)
+        hindrance = None
         if standing.verdict == Verdict.BETTER:
-            return self._promote(standing)
-        if standing.verdict == Verdict.WORSE:
-            return self._withdraw(standing.summary(), standing)
-        if reason := self._reason_to_give_up(standing, candidate):
-            return self._withdraw(f"{standing.summary()} {reason}", standing)
-        return Step("waited", standing.summary(), version, evidence=standing.figures())
+            hindrance = _reason_not_to_promote(standing, min_episodes, self._incumbent, candidate)
+            if hindrance is None:
+                return self._promote(standing)
+        return Step("waited", standing.summary(hindrance), version, evidence=standing.figures())
 
     def start(self, tables: Reading, chosen: dict[str, Any]) -> Step:
-        files = self._files
-        earlier = self._earlier
+        log, earlier = self._log, self._earlier
+        _check_episodes(log.episodes(), earlier)
         room = _MOST_NUMBERS // (earlier.space.size + earlier.output_size if earlier else 1)
-        since = max(self._change, self._log.start_of_latest(min(_MOST_DECISIONS, room)))
+        since = log.start_of_latest(min(_MOST_DECISIONS, room), _FEWEST_EPISODES)
         older = [] if since else tables.listed()  # they come before all that is in the log
         if why := self._reason_to_wait(since, has_tables=bool(older)):
             return Step("waited", why)
+        with as_table(log, earlier.metadata if earlier else None, since) as (table, notes):
+            if not (sources := [*older, *filter(None, [table])]):
+                return Step("waited", " ".join(["No episode can be learnt from.", *notes]))
+            step = self._retrain(replace(tables, data=sources), chosen)
+        return replace(step, why=" ".join([step.why, *notes]))
 
+    def _retrain(self, tables: Reading, chosen: dict[str, Any]) -> Step:
         from poise_training.improving import learning  # most steps need no torch
 
-        features = earlier.metadata.features if earlier and earlier.space.by_name else ()
-        sources = [*older, *filter(None, [self._log.table(since, features)])]
-        lesson = learning.Lesson(replace(tables, data=sources), earlier, chosen)
-        if lesson.can_only_copy and earlier:
+        lesson = learning.Lesson(tables, self._earlier, chosen, _FEWEST_EPISODES)
+        if lesson.can_only_copy and self._earlier:
             why = (
                 f"Only {lesson.departures:,} decisions depart from what was usual, and a candidate "
                 f"needs {learning.FEWEST_DEPARTURES} to learn from. `serve --explore` makes them."
             )
             return Step("waited", why)
-        candidate = lesson.write_candidate(files.candidate)
+        candidate = lesson.write_candidate(self._files.candidate)
         if candidate is None:
             return Step("waited", "Another candidate came while one was trained, and it stays.")
-        version = candidate.version
-        files.withdrawn.unlink(missing_ok=True)
-        why = f"{version} is on trial. It has learnt from {lesson.episodes:,} episodes"
+        self._files.withdrawn.unlink(missing_ok=True)
+        why = f"{candidate.version} is on trial. It has learnt from {lesson.episodes:,} episodes"
         if lesson.can_only_copy:
             why += ", which vary so little that it only copies them"
-        elif since and since == self._change:
-            why += ", since the returns jumped"
-        return Step("started", f"{why}.", version)
-
-    @cached_property
-    def _change(self) -> int:
-        return latest_change(self._log)
+        elif lesson.has_dropped_old:
+            why += ", as older ones no longer fit what happens"
+        return Step("started", f"{why}.", candidate.version)
 
     def _servable_candidate(self) -> Policy:
         candidate = self._load(self._files.candidate)
@@ -167,49 +181,51 @@ class _Loop:
             raise PolicyError(problem)
         return candidate
 
-    def _reason_to_give_up(self, standing: Standing, candidate: Policy) -> str | None:
-        if standing.is_negligible:
-            return "Any gain is too small to ever show."
-        if self._log.is_filled_by(standing.trial):
-            return "The log cannot hold a longer trial; see --decision-log-bytes."
-        if self._log.abandoned_share(standing.trial) > MOST_UNKNOWN:
-            return f"Too many have been silent for over {ABANDONED_DAYS} days to ever tell."
-        return self._reason_to_make_way(standing, candidate)
+    def _reason_to_withdraw(self, standing: Standing, candidate: Policy) -> str | None:
+        if standing.verdict == Verdict.BETTER:
+            return None
+        if standing.verdict == Verdict.WORSE:
+            return standing.finding()
+        if broken := standing.breakage():
+            return broken
+        if standing.gain.count and self._log.is_filled_by(standing.trial):
+            advice = "The log cannot hold a longer trial; see --decision-log-bytes."
+            return f"{standing.finding()} {advice}"
+        if self._should_make_way(standing, candidate):
+            return f"{standing.finding()} There are now twice as many episodes to learn from."
+        return None
 
-    def _reason_to_make_way(self, standing: Standing, candidate: Policy) -> str | None:
+    def _should_make_way(self, standing: Standing, candidate: Policy) -> bool:
         """Our own candidates make way for better ones. Each then gets twice the time."""
         learnt_from = (candidate.metadata.data or {}).get("learnt_episodes")
-        look = standing.look
-        if learnt_from is None or look is None:
-            return None
-        start = int(standing.returns.starts[0])
-        if self._change > start:
-            return "The returns have jumped since it was trained."
-        needed = standing.episodes_needed
-        is_near = look.mean > 0 and needed is not None and needed < _PATIENCE * look.episodes
-        before = self._log.whole_since(self._change) - self._log.whole_since(start)
-        if look.episodes >= max(learnt_from, before) and not is_near:
-            return "There are now twice as many episodes as when it was trained."
-        return None
+        gain, needed = standing.gain, standing.episodes_needed
+        if learnt_from is None or gain.mean is None:
+            return False
+        is_near = gain.mean > 0 and needed is not None and needed < _PATIENCE * gain.count
+        return gain.count >= max(learnt_from, self._before(standing.begun)) and not is_near
+
+    def _before(self, episodes: Episodes, since: int = 0) -> int:
+        """How many there are to learn from, from that place until the first of these."""
+        first = max(since, int(episodes.starts[0])) if len(episodes.starts) else since
+        return self._log.learnable_since(since) - self._log.learnable_since(first)
 
     def _reason_to_wait(self, since: int, has_tables: bool) -> str | None:
         log = self._log
-        whole = log.whole_since(since)
+        ready = log.learnable_since(since)
         needed = 0 if has_tables else _FEWEST_EPISODES
         for trial in log.trials()[-1:]:
-            starts = log.returns_in_trial(trial).starts
-            earlier = whole - log.whole_since(max(since, int(starts[0]))) if len(starts) else 0
+            earlier = self._before(log.episodes_in_trial(trial), since)
             needed = max(_FEWEST_EPISODES, round(earlier * (1 + _LEAST_GROWTH)))
-        if whole >= needed:
+        if ready >= needed:
             return None
-        why = (
-            f"The log has {whole:,} whole episodes to learn from, and a candidate needs {needed:,}."
-        )
-        counts = log.counts()
-        if counts.unfinished_episodes > whole:
-            why += f" {counts.unfinished_episodes:,} are unfinished. {END_THEM}"
-        if counts.cut_episodes > whole:
-            why += " The others may have begun in deleted files; see --decision-log-bytes."
+        why = f"The log has {ready:,} episodes to learn from, and a candidate needs {needed:,}."
+        counts, begun = log.counts(), log.episodes()
+        if len(begun.starts) and not counts.outcomes:
+            why += " No decision has had a reward; send them to /reward."
+        elif waiting := wait_for(begun.only(~begun.are_done & ~begun.are_ripe), log):
+            why += f" {waiting}"
+        if counts.cut_episodes > ready:
+            why += " Others may have begun in deleted files; see --decision-log-bytes."
         return why + self._others()
 
     def _promote(self, standing: Standing) -> Step:
@@ -217,13 +233,17 @@ class _Loop:
         version = standing.trial.candidate
         if self._load(files.candidate).version != version:
             return Step("waited", "The candidate's file has just changed.")
+        files.end_trial(version, self._log.last_start())
         kept = files.promote()
-        why = f"{standing.summary()} To roll back: {files.way_back(kept)}"
+        why = f"{standing.finding()} To roll back: {files.way_back(kept)}"
         return Step("promoted", why, version, kept, standing.figures())
 
     def _withdraw(self, why: str, standing: Standing | None, is_usable: bool = True) -> Step:
         kept = self._files.withdraw(is_usable)
         version = standing.trial.candidate if standing else None
+        if version:
+            with suppress(OSError):  # a full disk must not keep it live
+                self._files.end_trial(version, self._log.last_start())
         evidence = standing.figures() if standing else {}
         return Step("withdrew", f"{why} It is kept as {kept}", version, kept, evidence)
 
@@ -234,3 +254,37 @@ class _Loop:
         if not log.policies:
             return " It has no decisions at all, and should be the service's --decision-log."
         return f" It has no decision of {log.policy!r}, only of {log.policies}; see --name."
+
+
+def _reason_not_to_promote(
+    standing: Standing, min_episodes: int, *policies: Policy | None
+) -> str | None:
+    counted = standing.counted
+    if _plays_episodes(*policies) and counted.lengths.max() == 1 and not counted.are_done.any():
+        return "But no episode has gone beyond its first decision, or has been done."
+    sides = standing.candidate_episodes, standing.incumbent_episodes
+    if min(sides) >= min_episodes:
+        return None
+    more = round(sum(sides) * (min_episodes / min(sides) - 1))
+    return (
+        f"So it waits until each side has {min_episodes:,} (--min-episodes), which takes about "
+        f"{more:,} more in all."
+    )
+
+
+def _check_episodes(episodes: Episodes, *policies: Policy | None) -> None:
+    if _plays_episodes(*policies) and 2 * episodes.are_alone.sum() > len(episodes.starts):
+        raise PoiseError(
+            'the policy was trained on episodes, but most decisions in the log have no "episode". '
+            "Judged one by one, a short-sighted policy would win. Send each episode's id to /act "
+            'and end it with "done": true, and give the service a new --decision-log'
+        )
+
+
+def _plays_episodes(*policies: Policy | None) -> bool:
+    """A file from before lengths were recorded does, if a simulator trained it or it has memory."""
+    for about in (policy.metadata for policy in policies if policy):
+        length = (about.evaluation or about.data or {}).get("episode_length")
+        if length > 1 if length else about.evaluation or about.history:
+            return True
+    return False

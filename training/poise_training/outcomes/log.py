@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import resources
@@ -14,17 +15,18 @@ import numpy as np
 
 from poise.errors import PoiseError, UsageError
 from poise.policy.spaces import Array, shown
-from poise_training.database import scratch_database
+from poise_training.database import database, scratch_folder
+from poise_training.durations import Duration, seconds_in
 
 CURRENT_FILE = "decisions.jsonl"
-FULL_FILES = "decisions-*.jsonl*"
+USUAL_WINDOW = "7d"
 
-ABANDONED_DAYS = 30  # of silence, at least
-
-_TABLE = "episodes.jsonl"
+_FULL_FILES = ("decisions-*.jsonl", "decisions-*.jsonl.gz")
 _MEGABYTES = 1000
 _LONGEST_LINE = 1 << 25
-_MOST_RETURNS = 5_000_000  # of one version or trial: the latest
+_RETRY_SECONDS = 600  # within which an equal outcome with no id is the same one
+_SWAP_SECONDS = 60  # within which every replica has seen a promotion
+_MOST_EPISODES = 5_000_000  # of one version or trial: the latest
 
 
 class Trial(NamedTuple):
@@ -35,12 +37,32 @@ class Trial(NamedTuple):
     share: float
 
 
-class Returns(NamedTuple):
-    """Of episodes, in the order in which they began."""
+class Episodes(NamedTuple):
+    """In the order in which they began. Times are in seconds."""
 
     starts: Array  # places in the log
-    totals: Array  # NaN for one that is unfinished, or lacks lines
+    totals: Array  # of their rewards so far
+    units: Array  # equal for those of one group, or else of one id
     are_candidates: Array
+    are_alone: Array  # a decision that was sent with no episode
+    lengths: Array
+    are_done: Array
+    are_ripe: Array
+    ages: Array  # since the window closed; negative while it is open
+
+    def only(self, which: Array | slice) -> "Episodes":
+        return Episodes(*(column[which] for column in self))
+
+    def counted(self) -> "Episodes":
+        """Those before the first that is still open, or the quickest would decide."""
+        are_open = self.ages < 0
+        return self.only(slice(int(are_open.argmax()) if are_open.any() else None))
+
+
+class LateRewards(NamedTuple):
+    starts: Array  # of their episodes
+    amounts: Array
+    delays: Array  # in seconds after the window
 
 
 @dataclass(frozen=True)
@@ -49,16 +71,19 @@ class Counts:
     outcomes: int
     repeated_outcomes: int  # retries, which count once
     unmatched_outcomes: int
+    late_outcomes: int  # which came after the window, and count all the same
     whole_episodes: int
     unfinished_episodes: int
     incomplete_episodes: int
     cut_episodes: int  # which may have begun in files that were deleted
+    v2_decisions: int
     unreadable_lines: int
 
     def left_out(self) -> list[str]:
         counts = {
             "episodes with missing lines": self.incomplete_episodes,
             "episodes that may be older than the oldest file": self.cut_episodes,
+            "V2 decisions, which can get no reward": self.v2_decisions,
             "outcomes that match no decision": self.unmatched_outcomes,
             "outcomes that were sent again": self.repeated_outcomes,
             "unreadable lines": self.unreadable_lines,
@@ -66,28 +91,44 @@ class Counts:
         return [f"{words} ({count:,})" for words, count in counts.items() if count]
 
 
+def is_log_file(path: Path) -> bool:
+    return path.name == CURRENT_FILE or any(map(path.match, _FULL_FILES))
+
+
 @contextmanager
-def opened(log: Path) -> Iterator["Log"]:
+def opened(log: Path, window: Duration = USUAL_WINDOW) -> Iterator["Log"]:
     """A service's folder, or one of its files. One that does not exist yet is empty."""
+    seconds = seconds_in(window, "--reward-window")
     with ExitStack() as stack:
-        db, scratch = stack.enter_context(scratch_database(_MEGABYTES))
+        scratch = None
+        with suppress(OSError):  # a full disk must not keep a bad candidate live
+            scratch = stack.enter_context(scratch_folder())
+        db = stack.enter_context(database(_MEGABYTES, scratch))
         try:
-            yield Log(db, _held(log, stack), scratch)
+            yield Log(db, log, _held(log, stack), seconds)
         except duckdb.Error as error:
             cause = str(error).partition("\n")[0]
             raise PoiseError(f"cannot read the log {log}: {cause}") from None
-        except PoiseError as error:  # the table's file is about to go, so its name is no help
-            error.args = (str(error).replace(str(scratch / _TABLE), f"the table of {log}"),)
-            raise
 
 
 class Log:
-    def __init__(self, db: duckdb.DuckDBPyConnection, files: list[str], scratch: Path) -> None:
+    def __init__(
+        self, db: duckdb.DuckDBPyConnection, path: Path, files: list["_File"], window: int
+    ) -> None:
+        self.path = path
+        self.window = window  # seconds
         self._db = db
-        self._scratch = scratch
         self._has_rotated = len(files) > 1
-        self._reading = {"files": files, "longest_line": _LONGEST_LINE}
+        self._reading = {"files": [file.name for file in files], "longest_line": _LONGEST_LINE}
+        self._set_seconds(
+            window=window,
+            usual_window=seconds_in(USUAL_WINDOW, ""),
+            retry=_RETRY_SECONDS,
+            idle=max(0, time.time() - max(file.changed for file in files)),
+        )
         db.execute(_sql("lines"), self._reading)
+        db.execute(_sql("clock"))
+        self.now: float = (self._value("SELECT getvariable('now')") or 0) / 1000
         names = self._ask("SELECT DISTINCT policy FROM lines WHERE is_decision ORDER BY policy")
         self.policies: list[str] = [name for (name,) in names if name is not None]
         self.has_outcomes = bool(
@@ -115,16 +156,24 @@ class Log:
             SELECT
                 (SELECT count(*) FROM steps),
                 (SELECT count(*) FROM outcomes),
-                (SELECT coalesce(sum(repeats), 0) FROM outcomes),
+                (SELECT count(*) FROM retries),
                 (SELECT count(*) FROM strays),
+                (SELECT count(*) FROM late),
                 count(*) FILTER (status = 'whole'),
                 count(*) FILTER (status = 'unfinished'),
                 count(*) FILTER (status = 'incomplete'),
                 count(*) FILTER (status = 'cut'),
-                (SELECT count(*) FROM lines WHERE NOT is_decision AND reward IS NULL)
+                (SELECT count(*) FROM lines WHERE is_v2 AND policy = getvariable('policy')),
+                (SELECT count(*) - count(reward) FROM lines WHERE NOT (is_decision OR is_forgotten))
             FROM episodes
         """)
         return Counts(*row)
+
+    @property
+    def span(self) -> float | None:
+        """The seconds that it holds, if rotation has deleted what came before."""
+        cut_at = self._value("SELECT getvariable('cut_at')")
+        return self.now - cut_at / 1000 if self._has_rotated and cut_at else None
 
     def versions(self) -> list[str | None]:
         """In the order in which they first decided. None is the caller's own rule."""
@@ -138,101 +187,141 @@ class Log:
         )
         return [Trial(**trial) for (trial,) in self._ask(query)]
 
-    def returns_of_version(self, version: str | None) -> Returns:
+    def episodes(self) -> Episodes:
+        return self._episodes("true")
+
+    def episodes_of_version(self, version: str | None) -> Episodes:
         """An episode during which the version changed is of neither.
 
-        Those that outlasted this one have no return, or its last episodes would all be short ones.
+        None counts that began after one which outlasted it, or its last would all be short ones.
         """
         is_own = "version IS NOT DISTINCT FROM $1"
-        has_outlasted = f"last_place > (SELECT max(start) FROM episodes WHERE {is_own})"
-        condition = f"{is_own} AND (has_one_version OR {has_outlasted})"
-        return self._returns(condition, version, is_known="has_one_version")
-
-    def returns_in_trial(self, trial: Trial) -> Returns:
-        """An id has one side for all its episodes, so only the first is a draw of its own."""
-        is_first = "QUALIFY part = min(part) OVER (PARTITION BY id)"
-        return self._returns(f"trial = ? {is_first}", trial._asdict())
-
-    def reused_ids(self, trial: Trial) -> int:
-        """The episodes of a trial that do not count, as an earlier one had their id."""
-        query = "SELECT count(*) - count(DISTINCT id) FROM episodes WHERE trial = ?"
-        return int(self._ask(query, trial._asdict())[0][0])
-
-    def abandoned_share(self, trial: Trial) -> float:
-        """On the side with more. They have long been silent: twice as long as any other took."""
-        query = f"""
-            WITH patience AS (
-                SELECT greatest({ABANDONED_DAYS} * 86400e3, 2 * max(last_time - start_time)) AS span
-                FROM episodes WHERE status = 'whole'
-            )
-            SELECT avg((NOT has_ended AND last_time + span < getvariable('now'))::INTEGER)
-            FROM episodes, patience WHERE trial = ? GROUP BY is_candidates
+        outlasting = f"""
+            SELECT coalesce(min(start), 9e18) FROM episodes WHERE {is_own} AND NOT has_one_version
+            AND last_place > (SELECT max(start) FROM episodes WHERE {is_own})
         """
-        return float(max(share for (share,) in self._ask(query, trial._asdict())))
+        return self._episodes(f"{is_own} AND has_one_version AND start < ({outlasting})", version)
+
+    def episodes_in_trial(self, trial: Trial, after: float = 0) -> Episodes:
+        """Those that began after that time, and after the candidate last served as the policy."""
+        served = f"""
+            SELECT coalesce(max(start), -1) FROM episodes
+            WHERE trial IS NULL AND version = $3 AND start_time + {_SWAP_SECONDS}e3 < (
+                SELECT max(start_time) FROM episodes WHERE trial = $1
+            )
+        """
+        condition = f"trial = $1 AND start > ({served}) AND start_time > $2"
+        return self._episodes(condition, trial._asdict(), round(after * 1000), trial.candidate)
+
+    def last_start(self) -> float:
+        """The time at which the latest episode began."""
+        return float(self._value("SELECT max(start_time) FROM episodes")) / 1000
+
+    def late_rewards(self) -> LateRewards:
+        return LateRewards(*self._columns("FROM late ORDER BY start, delay, reward"))
 
     def is_filled_by(self, trial: Trial) -> bool:
-        """Whether rotation has deleted its beginning, so that its evidence grows no more."""
+        """Whether rotation has reached its beginning, so that its evidence grows no more."""
+        query = (
+            "SELECT min(start) <= (SELECT count(*) FROM lines) / 100 FROM episodes WHERE trial = ?"
+        )
+        return self.span is not None and bool(self._value(query, trial._asdict()))
+
+    def decision_in(self, start: int) -> str:
+        """The id of the decision with the largest reward, in the episode that began there."""
         query = """
-            SELECT arg_min_null(trial, start) = ? AND getvariable('whole_from') IS NOT NULL
-            FROM episodes
+            SELECT line.decision FROM read_json(
+                $files, format = 'newline_delimited', ignore_errors = true,
+                maximum_object_size = $longest_line, columns = {decision: 'VARCHAR'}
+            ) AS line
+            WHERE hash(line.decision) = (
+                SELECT arg_max(decision, (coalesce(abs(reward), 0), place))
+                FROM parted_steps JOIN episodes USING (id, part) WHERE start = $start
+            ) LIMIT 1
         """
-        return self._has_rotated and bool(self._ask(query, trial._asdict())[0][0])
+        [(decision,)] = self._db.execute(query, self._reading | {"start": start}).fetchall()
+        return str(decision)
 
-    def whole_since(self, start: int) -> int:
-        """Of those that may be learnt from."""
-        query = "SELECT count(*) FROM fair_episodes WHERE status = 'whole' AND start >= ?"
-        return int(self._ask(query, start)[0][0])
+    def learnable_since(self, start: int) -> int:
+        """How many episodes from that place on have ended, and may be learnt from."""
+        query = "SELECT count(*) FROM learnable_episodes WHERE has_ended AND start >= ?"
+        return int(self._value(query, start))
 
-    def start_of_latest(self, decisions: int) -> int:
-        """Where the latest whole episodes begin that have about so many decisions in all."""
+    def start_of_latest(self, decisions: int, episodes: int) -> int:
+        """Where the latest episodes begin that number so many, and have so many decisions."""
         query = """
             SELECT coalesce(max(start), 0) FROM (
-                SELECT start, sum(length) OVER (ORDER BY start DESC) AS later
-                FROM fair_episodes WHERE status = 'whole'
-            ) WHERE later >= ?
+                SELECT start, sum(length) OVER later AS decisions, count(*) OVER later AS episodes
+                FROM learnable_episodes WHERE has_ended WINDOW later AS (ORDER BY start DESC)
+            ) WHERE decisions >= ? AND episodes >= ?
         """
-        return int(self._ask(query, decisions)[0][0])
+        return int(self._value(query, decisions, episodes))
 
-    def table(self, since: int = 0, features: Sequence[str] = ()) -> Path | None:
-        """A file of the episodes from that place on, if any can be learnt from."""
-        path = self._scratch / _TABLE
-        given = self._reading | {"since": since, "features": list(features), "table": str(path)}
-        [(rows,)] = self._db.execute(_sql("table"), given).fetchall()
-        return path if rows else None
+    def decisions(self, since: int) -> Iterator[tuple[Any, ...]]:
+        """The rows of decisions.sql."""
+        found = self._db.execute(_sql("decisions"), self._reading | {"since": since})
+        while rows := found.fetchmany(256):
+            yield from rows
 
-    def _returns(self, condition: str, value: Any, is_known: str = "true") -> Returns:
+    def _episodes(self, condition: str, *values: Any) -> Episodes:
         query = f"""
             FROM (
-                SELECT start, if(status = 'whole' AND {is_known}, total, 'nan'::DOUBLE),
-                    is_candidates IS TRUE
-                FROM episodes WHERE status != 'cut' AND {condition}
-                ORDER BY start DESC LIMIT {_MOST_RETURNS}
+                SELECT start, total, unit, is_candidates IS TRUE, is_alone, length, is_done,
+                    is_ripe, (getvariable('now') - closes) / 1000
+                FROM intact_episodes WHERE {condition} ORDER BY start DESC LIMIT {_MOST_EPISODES}
             ) ORDER BY start
         """
-        return Returns(*map(np.asarray, self._db.execute(query, [value]).fetchnumpy().values()))
+        return Episodes(*self._columns(query, *values))
+
+    def _set_seconds(self, **variables: float) -> None:
+        for name, seconds in variables.items():
+            self._db.execute(f'SET VARIABLE "{name}" = ?::BIGINT', [round(seconds * 1000)])
+
+    def _columns(self, query: str, *values: Any) -> list[Array]:
+        return [*map(np.asarray, self._db.execute(query, values).fetchnumpy().values())]
+
+    def _value(self, query: str, *values: Any) -> Any:
+        return self._ask(query, *values)[0][0]
 
     def _ask(self, query: str, *values: Any) -> list[tuple[Any, ...]]:
         return self._db.execute(query, values).fetchall()
+
+
+class _File(NamedTuple):
+    name: str  # as DuckDB takes it
+    changed: float
 
 
 def _sql(name: str) -> str:
     return (resources.files(__package__) / f"{name}.sql").read_text()
 
 
-def _held(log: Path, stack: ExitStack) -> list[str]:
+def _name_of(path: Path, descriptor: int, stack: ExitStack) -> str:
+    if os.name == "posix" and path.suffix != ".gz":
+        return f"/dev/fd/{descriptor}"
+    if "?" in str(path):  # DuckDB looks for the suffix before it, as in a URL
+        link = stack.enter_context(scratch_folder()) / "log.jsonl.gz"
+        link.symlink_to(path.absolute())
+        path = link
+    return glob.escape(str(path))
+
+
+def _held(log: Path, stack: ExitStack) -> list[_File]:
     """Its files, the oldest first, by names that stay good while it rotates."""
-    held: dict[int, str] = {}
+    held: dict[int, _File] = {}
 
     def hold(path: Path) -> None:
         with suppress(FileNotFoundError):
             descriptor = stack.enter_context(path.open("rb")).fileno()
-            is_by_name = os.name != "posix" or path.suffix == ".gz"
-            name = glob.escape(str(path)) if is_by_name else f"/dev/fd/{descriptor}"
-            if (inode := os.fstat(descriptor).st_ino) in held:
+            name = _name_of(path, descriptor, stack)
+            status = os.fstat(descriptor)
+            if status.st_ino in held:
                 held.clear()  # it has rotated since it was opened, and those between are newer
-            held[inode] = name
+            held[status.st_ino] = _File(name, status.st_mtime)
 
     hold(log / CURRENT_FILE if log.is_dir() else log)
-    for path in sorted(log.glob(FULL_FILES), reverse=True):
-        hold(path)
-    return list(reversed(held.values())) or [os.devnull]
+    full = {path for pattern in _FULL_FILES for path in log.glob(pattern)}
+    for path in sorted(full, reverse=True):
+        if path.with_suffix("") not in full:  # or it is being compressed, or is a copy
+            hold(path)
+    return list(reversed(held.values())) or [_File(os.devnull, time.time())]

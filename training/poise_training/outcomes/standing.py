@@ -1,122 +1,145 @@
 """How a trial stands."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from datetime import UTC, datetime
 
 import numpy as np
 
 from poise.policy.spaces import Json
-from poise.review.comparison import Verdict
-from poise.review.confidence import in_words
-from poise_training.outcomes import sequence
-from poise_training.outcomes.log import Log, Returns, Trial
+from poise.stats import Estimate, Verdict
+from poise_training.durations import in_words
+from poise_training.outcomes import late
+from poise_training.outcomes.log import Episodes, Log, Trial
+from poise_training.outcomes.sequence import Sides
 
-_NEGLIGIBLE_OF_MEAN = 0.01
-_NEGLIGIBLE_OF_SPREAD = 0.03
-
-END_THEM = 'End each with a reward that has "done": true, and send 0 where nothing came.'
+_LOOKS = 40  # in a plot
 
 
 def name_of(version: str | None) -> str:
     return "your rule" if version is None else version
 
 
-@dataclass(frozen=True)
 class Standing:
-    trial: Trial
-    returns: Returns
-    reused_ids: int
+    """An episode counts once its window has closed, and those of all that began before it."""
 
-    @classmethod
-    def of(cls, trial: Trial, log: Log) -> "Standing":
-        return cls(trial, log.returns_in_trial(trial), log.reused_ids(trial))
-
-    @cached_property
-    def differences(self) -> sequence.Sequence:
-        return sequence.of_difference(self.returns.totals, self.returns.are_candidates)
-
-    @cached_property
-    def look(self) -> sequence.Look | None:
-        return self.differences.narrowest()
+    def __init__(self, trial: Trial, log: Log, after: float = 0) -> None:
+        self.trial = trial
+        self.begun = log.episodes_in_trial(trial, after)
+        self.counted = self.begun.counted()
+        self.sides = _sides(self.counted)
+        self.candidate_episodes = int(self.counted.are_candidates.sum())
+        self.incumbent_episodes = len(self.counted.starts) - self.candidate_episodes
+        self.gain = self._unless_late(self.sides.difference(), log)
+        self.episodes_needed = self.sides.episodes_needed(self.gain)
+        self._outlook = self._outlier(log) or self._needs()
+        self._wait = wait_for(self.begun.only(slice(self.gain.count, None)), log)
 
     @property
     def verdict(self) -> Verdict:
-        if self.look is None:
-            return Verdict.UNDECIDED
-        if self.look.low > 0:
-            return Verdict.BETTER
-        return Verdict.WORSE if self.look.high < 0 else Verdict.ALIKE
+        return self.gain.verdict
 
-    @property
-    def episodes_needed(self) -> int | None:
-        """On both sides together. None, where it has no end in sight."""
-        if self.look:
-            return self.look.episodes_needed()
-        shares = (self.trial.share, 1 - self.trial.share)
-        if not all(shares) or self._has_many_unknown:
+    def breakage(self) -> str | None:
+        """What shows the candidate to be plainly worse, before the windows close.
+
+        Those that ended soonest may mislead, and so may returns so far; so both must show it.
+        """
+        ripe = _sides(self.begun.only(self.begun.are_ripe))
+        so_far = _sides(self.begun)
+        if not ripe.is_plainly_worse() or so_far.ours.mean >= so_far.theirs.mean:
             return None
-        lacking = (sequence.FEWEST - count for count in self._whole_by_side)
-        return round(max(count / share for count, share in zip(lacking, shares, strict=True)))
+        return (
+            f"{self.trial.candidate} looks broken: its episodes have earned {ripe.ours.mean:.6g} "
+            f"so far, against {ripe.theirs.mean:.6g} of {name_of(self.trial.incumbent)}."
+        )
 
-    @property
-    def is_negligible(self) -> bool:
-        """Whether all that the candidate may still gain is too little to ever show."""
-        if self.look is None:
-            return False
-        mean = np.nanmean(self.returns.totals)
-        # Where rewards are rare, the standard deviation is many times all that there is to earn.
-        spread = np.nanmean(np.abs(self.returns.totals - mean))
-        little = max(_NEGLIGIBLE_OF_MEAN * abs(mean), _NEGLIGIBLE_OF_SPREAD * spread)
-        # Returns that have never varied may still hide a rare difference.
-        return bool(self.look.high < little and self.look.size >= 1 / _NEGLIGIBLE_OF_MEAN)
+    def looks(self) -> list[Estimate]:
+        """The difference, as more and more episodes counted."""
+        counts = np.unique(np.linspace(0, len(self.counted.starts), _LOOKS + 1).astype(int))
+        return [_sides(self.counted.only(slice(count))).difference() for count in counts]
 
     def figures(self) -> Json:
-        look = self.look
-        candidates, incumbents = self._whole_by_side
-        counts = {"candidate_episodes": candidates, "incumbent_episodes": incumbents}
-        counts["reused_ids"] = self.reused_ids
-        return {
-            "trial": self.trial._asdict() | counts,
-            "difference": look and look.mean,
-            "difference_interval": look and [look.low, look.high],
-            "verdict": self.verdict,
-            "episodes_needed": self.episodes_needed,
+        units = len(self.sides.ours.totals) + len(self.sides.theirs.totals)
+        counts = {
+            "candidate_episodes": self.candidate_episodes,
+            "incumbent_episodes": self.incumbent_episodes,
+            "waiting_episodes": len(self.begun.starts) - self.gain.count,
+            "reused_ids": self.gain.count - units,
         }
+        needed = {"episodes_needed": self.episodes_needed}
+        return {"trial": self.trial._asdict() | counts} | self.gain.figures() | needed
 
-    def summary(self) -> str:
-        candidates, incumbents = self._whole_by_side
+    def finding(self) -> str:
         sides = (
-            f"{self.trial.candidate} has {candidates:,} whole episodes, "
-            f"against {incumbents:,} of {name_of(self.trial.incumbent)}."
+            f"{self.trial.candidate} has {self.candidate_episodes:,} episodes that count, "
+            f"against {self.incumbent_episodes:,} of {name_of(self.trial.incumbent)}."
         )
-        if self.reused_ids:
-            sides += f" {self.reused_ids:,} more do not count: give each episode an id of its own."
-        return f"{sides} {self._finding()}{self._outlook()}"
+        finding = f"{sides} {self.gain.conclusion('candidate')}"
+        if self.verdict != Verdict.BETTER:
+            return finding
+        rarity = max(1, self.candidate_episodes // 3)  # by the rule of three
+        return f"{finding} A loss that comes less than once in {rarity:,} could have gone unseen."
 
-    def _finding(self) -> str:
-        if self.look:
-            difference = in_words(self.look.mean, [self.look.low, self.look.high])
-            return f"Difference: {difference}. The candidate is {self.verdict}."
-        if self._has_many_unknown:
-            why = "too many episodes are unfinished or lack lines"
-            return f"Poise cannot tell while {why}. {END_THEM}"
-        return f"Poise cannot tell before each side has {sequence.FEWEST}."
+    def summary(self, outlook: str | None = None) -> str:
+        return " ".join(filter(None, [self.finding(), outlook or self._outlook, self._wait]))
 
-    def _outlook(self) -> str:
-        if self.episodes_needed:
-            return f" That needs about {self.episodes_needed:,} more episodes in all."
-        return " No end is in sight." if self.verdict == Verdict.ALIKE else ""
+    def _unless_late(self, gain: Estimate, log: Log) -> Estimate:
+        rewards = log.late_rewards()
+        if gain.verdict not in (Verdict.BETTER, Verdict.WORSE) or not len(rewards.starts):
+            return gain
+        assert gain.interval
+        reach = late.reach(rewards, self.counted, len(log.episodes().starts))
+        if reach < min(map(abs, gain.interval)):
+            return gain
+        longest = in_words(log.window + rewards.delays.max())
+        return Estimate.unknown(
+            gain.count,
+            f"{len(rewards.starts):,} rewards came after the window, and more like them could turn "
+            f"the verdict; they took up to {longest}, so raise --reward-window",
+        )
 
-    @property
-    def _whole_by_side(self) -> tuple[int, int]:
-        are_whole = ~np.isnan(self.returns.totals)
-        candidates = int((are_whole & self.returns.are_candidates).sum())
-        return candidates, int(are_whole.sum()) - candidates
+    def _needs(self) -> str | None:
+        if self.verdict != Verdict.ALIKE:
+            return None
+        if self.episodes_needed is None:
+            return "No end is in sight."
+        return f"That needs about {self.episodes_needed:,} more episodes in all."
 
-    @property
-    def _has_many_unknown(self) -> bool:
-        """Enough have begun for an interval, so only that can be why there is none."""
-        candidates = int(self.returns.are_candidates.sum())
-        fewest = min(candidates, len(self.returns.totals) - candidates)
-        likely_whole = fewest * (1 - sequence.MOST_UNKNOWN)
-        return max(likely_whole, min(self._whole_by_side)) >= sequence.FEWEST
+    def _outlier(self, log: Log) -> str | None:
+        if self.verdict != Verdict.ALIKE:
+            return None
+        totals = self.counted.totals
+        squares = np.square(totals - np.median(totals))
+        place = squares.argmax()
+        if squares[place] < 0.9 * squares.sum():
+            return None
+        decision = log.decision_in(int(self.counted.starts[place]))
+        return (
+            f"One return, of {totals[place]:.6g}, outweighs all the others. If the reward of the "
+            f"decision {decision} is a mistake, `poise forget --decision` erases it."
+        )
+
+
+def wait_for(waiting: Episodes, log: Log) -> str | None:
+    """In words: until when the first of them waits, and what would end that sooner."""
+    count = len(waiting.starts)
+    if not count:
+        return None
+    window = in_words(log.window)
+    if log.span is not None and log.span < log.window:
+        return (
+            f"The log holds only {in_words(log.span)}, so no window of {window} can close; "
+            "raise --decision-log-bytes, or shorten --reward-window."
+        )
+    until = f"{datetime.fromtimestamp(log.now - waiting.ages[0], UTC):%F %T} UTC"
+    if waiting.are_done[0] or waiting.are_alone[0]:
+        return (
+            f"{count:,} more may still get rewards, the first of them until {until}. "
+            f"If rewards never take {window}, give a shorter --reward-window."
+        )
+    return (
+        f"{count:,} more wait for an episode that is under way: until it has a reward with "
+        f'"done": true, or until {until} if it stays silent (--reward-window is {window}).'
+    )
+
+
+def _sides(episodes: Episodes) -> Sides:
+    return Sides(episodes.totals, episodes.units, episodes.are_candidates)

@@ -1,11 +1,12 @@
 """Choose among the seeds' policies, on episodes that the reported score does not come from."""
 
-import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from poise.environments.episodes import Played
 from poise.policy import Policy
@@ -17,10 +18,9 @@ from poise_training.settings import Settings
 from poise_training.simulator.probe import Simulator
 from poise_training.simulator.scorer import Scorer
 from poise_training.table.estimate import Estimator
-from poise_training.table.review import rule_of
-from poise_training.table.run import TableResult, with_estimate
+from poise_training.table.run import TableResult, with_finding
 from poise_training.table.source import Reading
-from poise_training.table.split import Split
+from poise_training.table.split import ONE_IN, Split, facts_of
 
 
 class Entrant(NamedTuple):
@@ -71,21 +71,23 @@ class Halves:
 
     def choose(self, entrants: list[Entrant]) -> Entrant:
         policy, run = entrants[0].saved
-        split = Split.of(self.reading.table(policy.metadata))
-        problem = split.table.problem
-        with process.torch_threads(problem, run.settings):
-            choosing, reporting = (
-                Estimator(replace(split, held_out=split.held_out[first::2]), run.settings)
-                for first in (0, 1)
-            )
+        table = self.reading.table(policy.metadata)
+        with process.torch_threads(table.problem, run.settings):
+            reporting = Estimator(Split.of(table, 2 * ONE_IN))
+            is_choosing = table.keys % np.uint64(2 * ONE_IN) == ONE_IN
+            choosing = Estimator(Split.of(table).scoring(is_choosing))
 
-            def promise(entrant: Entrant) -> float:
-                found = choosing.estimate(rule_of(entrant.policy, problem))
-                return found.gain if found.is_promising else -math.inf
+            def promise(entrant: Entrant) -> tuple[bool, float]:
+                if not choosing.can_score:
+                    return False, 0
+                gains = choosing.bootstrapped(entrant.policy.run)
+                return not entrant.result.keeps_to_log, gains.mean()
 
             winner = max(entrants, key=promise)
-            found = reporting.estimate(rule_of(winner.policy, problem))
+            found = reporting.finding(winner.policy.run)
+        data = found.figures() | facts_of(table, 2 * ONE_IN)
         policy = winner.saved.policy
-        policy = policy._replace(metadata=replace(policy.metadata, data=found.figures()))
-        saved = winner.saved._replace(policy=policy)
-        return Entrant(winner.seed, saved, with_estimate(winner.result, found))
+        saved = winner.saved._replace(
+            policy=policy._replace(metadata=replace(policy.metadata, data=data))
+        )
+        return Entrant(winner.seed, saved, with_finding(winner.result, found))

@@ -32,6 +32,18 @@ class Uniform(Stateful):
         return slots.compress(spans.take(slots))
 
 
+class Weighted(Uniform):
+    """Drawn evenly, with a fixed weight for each slot."""
+
+    def __init__(self, rng: np.random.Generator, weights: Array) -> None:
+        super().__init__(rng)
+        self._weights = weights
+
+    def draw(self, size: int, spans: Array, progress: float) -> tuple[Array, Array | None]:
+        slots, _ = super().draw(size, spans, progress)
+        return slots, self._weights[slots]
+
+
 class Prioritized(Stateful):
     """Prioritised replay (Schaul et al., arXiv 1511.05952). New transitions come first."""
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poise.policy.spaces import Array
-from poise.review.confidence import margin
+from poise.stats import margin
 from poise_training.state import Stateful, capture
 
 

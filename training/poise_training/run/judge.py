@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from poise.environments.episodes import Played
 from poise.policy.spaces import Array
-from poise.review.confidence import margin
+from poise.stats import margin
 from poise_training.agent.network import Weights
 from poise_training.problem import Values
 from poise_training.settings import Settings
@@ -54,14 +54,9 @@ class Judge(Stateful):
     saved = ("due", "every", "streak", "goal_met")
 
     def __init__(
-        self,
-        scoring: Scoring,
-        runner: Callable[[Weights], Values],
-        settings: Settings,
-        margins: float = 1,
+        self, scoring: Scoring, runner: Callable[[Weights], Values], settings: Settings
     ) -> None:
-        """`runner` runs weights as they would be served. A finalist must lead by `margins`."""
-        self.margins = margins
+        """`runner` runs weights as they would be served."""
         self.scoring = scoring
         self.runner = runner
         self.settings = settings
@@ -147,7 +142,7 @@ class Judge(Stateful):
         winner, lead = latest, 0.0
         for rival, returns in zip(rivals, others, strict=True):
             gains = returns[: len(to_beat)] - to_beat[: len(returns)]
-            needed = 0 if rival is self.incumbent else self.margins * margin(gains)
+            needed = 0 if rival is self.incumbent else margin(gains)
             if gains.mean() > max(lead, needed):
                 winner, lead = rival, gains.mean()
         return winner

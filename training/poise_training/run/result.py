@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from poise.environments.episodes import Played
-from poise.review.confidence import in_words, margin
+from poise.stats import Estimate, margin
 from poise_training.run.spread import Spread
 
 
@@ -85,7 +85,8 @@ class Result(Written):
         first = f"Trained for {self.steps:,} steps in {self.learning_seconds:.1f} s: {self.policy}"
         if self.mean_return is None:
             return [first, "Interrupted. That is the best policy so far; --resume trains on."]
-        score = in_words(self.mean_return, self.interval)
+        is_constant = self.interval is None and self.episodes > 1
+        score = Estimate(self.mean_return, self.interval, self.episodes, is_constant)
         lines = [first, f"Mean return over {self.episodes:,} new episodes: {score}."]
         if self.cut_short:
             lines.append(f"{self.cut_short} of them had not ended, and were cut short.")
@@ -101,7 +102,8 @@ class Result(Written):
     def _outcome(self, goal: float) -> str:
         if self.goal_met:
             return "met"
-        return "MISSED" if self.interval and self.interval[1] < goal else "NOT clearly met"
+        highest = self.interval[1] if self.interval else self.mean_return
+        return "MISSED" if highest is not None and highest < goal else "NOT clearly met"
 
     def _outlook(self) -> str:
         return {

@@ -4,7 +4,7 @@ import numpy as np
 
 from poise.environments.episodes import Played
 from poise.policy.spaces import Array
-from poise.review.confidence import margin
+from poise.stats import margin
 from poise_training.run.history import History
 from poise_training.run.result import Baseline, Cause, Result
 from poise_training.settings import Fitted

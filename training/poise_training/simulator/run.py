@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from poise.review.confidence import interval
+from poise.stats import mean_of
 from poise_training.agent.learner import Learner
 from poise_training.agent.network import seeded_network
 from poise_training.replay import replay_for
@@ -47,8 +47,9 @@ class SimulatorRun(Run):
         played, extremes = conclusion.report
         evaluation = {
             "mean_return": played.mean,
-            "interval": interval(played.returns),
+            "interval": mean_of(played.returns).interval,
             "episodes": len(played.returns),
+            "episode_length": played.steps / len(played.returns),
             "cut_short": played.cut_short,
             "random_return": self._baseline.mean,
             "steps": conclusion.winner.steps,
@@ -78,7 +79,7 @@ class SimulatorRun(Run):
             result,
             goal_met=self._conclusion.goal_met,
             mean_return=played.mean,
-            interval=interval(played.returns),
+            interval=mean_of(played.returns).interval,
             episodes=len(played.returns),
             cut_short=played.cut_short,
             beats_random=beats_random,

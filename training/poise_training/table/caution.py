@@ -48,9 +48,18 @@ def caution_for(table: Table, probabilities: Array) -> float:
     freedom = sum(map(_freedom, problem.states.leaves)) * (1 + problem.history)
     # The penalty goes as 1 / probability, and the error only as the root of that.
     error = math.sqrt(freedom / len(table) * np.median(rare))
-    even = math.prod(1 / size for size in problem.actions.sizes)
-    lopsidedness = (probabilities.mean() - even) / (1 - even)
-    return float(np.clip(lopsidedness / _LOPSIDED, 0, 1)) * min(_ERRORS * error, _MOST_CAUTION)
+    return _lopsidedness(table, probabilities) * min(_ERRORS * error, _MOST_CAUTION)
+
+
+def has_habit(table: Table, probabilities: Array) -> bool:
+    """Whether whoever wrote it favoured some actions, so that there is something to imitate."""
+    return _lopsidedness(table, probabilities) == 1
+
+
+def _lopsidedness(table: Table, probabilities: Array) -> float:
+    """From 0, where all actions were equally likely, to 1."""
+    even = math.prod(1 / size for size in table.problem.actions.sizes)
+    return float(np.clip((probabilities.mean() - even) / (1 - even) / _LOPSIDED, 0, 1))
 
 
 def _span_of_codes(column: Array, table: Table) -> list[int] | None:

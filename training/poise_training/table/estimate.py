@@ -1,206 +1,216 @@
-"""What held-out episodes say of a policy, against the decisions that they hold.
+"""What a table's held-out episodes say of a policy, against the decisions that they hold.
 
-It is the doubly robust estimate (Dudík et al., arXiv 1103.4601), applied to each step:
-a critic's value for the first state, plus its TD errors where the log did as the policy would,
-weighted by how seldom that was. For one step, it needs only the probabilities to be right. For
-episodes, it also takes the policy to visit states like the log's.
+A claim weighs each decision's surprise: the return that really followed it, less a model's guess at
+that. A poor model only adds noise, so a late cost cannot hide.
 """
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from poise.policy.spaces import Array, Json
-from poise.review.comparison import Verdict
-from poise.review.confidence import in_words, margin
+from poise.stats import ONE_LOOK, Estimate, Sample, Verdict, mean_of
 from poise_training.problem import Values
-from poise_training.replay import Replay
-from poise_training.settings import Settings
-from poise_training.table import models
-from poise_training.table.split import Split
+from poise_training.replay import Batch
+from poise_training.table import balance, models
+from poise_training.table.split import Split, had_time_to_end
+from poise_training.table.table import sums_onward
 
-_FEWEST_EPISODES = 10
-_MOST_UNTRIED = 0.15  # the share of a policy's decisions that the log may plainly lack
-_LEAST_PRECEDENT = 0.6  # of its departures from the usual; with enough tries, it averages 1
-_SHIFT_ALLOWANCE = 0.25  # of a gain over episodes, as the policy's states are not quite the log's
-_MOST_CHANGE_OF_LENGTH = 0.25
+_FEWEST_EFFECTIVE = 30  # episodes, or groups
+_MOST_UNFINISHED = 0.05
 _LEAST_ESTIMATED_PROBABILITY = 0.003
+_ROWS_FOR_BALANCE = 50_000
+_UNTRIED = "it takes actions that the table seldom or never shows"
 
 
 @dataclass(frozen=True)
-class Estimate:
-    episodes: int
-    agreement: float | None = None  # the share of their decisions that the policy would also take
+class Finding:
+    gain: Estimate
+    agreement: float | None = None  # the share of the decisions that the policy would also take
     logged_return: float | None = None
-    gain: float = 0
-    margin: float = math.inf  # half of the 95% interval
-    doubt: str | None = None  # why there is no interval
-    is_promising: bool = False  # the gain is over a standard error, and rests on what was tried
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.doubt:
-            return Verdict.UNDECIDED
-        if abs(self.gain) > self.margin:
-            return Verdict.BETTER if self.gain > 0 else Verdict.WORSE
-        return Verdict.ALIKE
 
     def figures(self) -> Json:
-        bounds = [self.gain - self.margin, self.gain + self.margin]
-        return {
-            "episodes": self.episodes,
-            "agreement": self.agreement,
-            "logged_return": self.logged_return,
-            "difference": None if self.doubt else self.gain,
-            "difference_interval": None if self.doubt else bounds,
-            "verdict": self.verdict,
-        }
+        seen = {"agreement": self.agreement, "logged_return": self.logged_return}
+        return {"episodes": self.gain.count} | seen | self.gain.figures()
 
     def summary(self) -> str:
-        lines = []
-        if self.agreement is not None:
-            lines.append(
-                f"In {self.episodes:,} episodes that it never learnt from, the policy agrees with "
-                f"{self.agreement:.1%} of the decisions. "
-                f"Their mean return is {self.logged_return:.6g}."
-            )
-        if self.doubt:
-            lines.append(f"The table cannot tell what it would gain: {self.doubt}. A trial can.")
-        else:
-            gain = in_words(self.gain, self.figures()["difference_interval"])
-            lines.append(f"Its gain over them: {gain}. The policy is {self.verdict}.")
-        return "\n".join(lines)
+        conclusion = self.gain.conclusion("policy")
+        if self.gain.verdict == Verdict.UNDECIDED:
+            conclusion += " A trial can."
+        if self.agreement is None:
+            return conclusion
+        return (
+            f"In {self.gain.count:,} episodes that it never learnt from, the policy agrees with "
+            f"{self.agreement:.1%} of the decisions. "
+            f"Their mean return is {self.logged_return:.6g}.\n{conclusion}"
+        )
 
 
 class Steps(NamedTuple):
-    """A row for each held-out decision."""
+    """A row for each decision that is scored."""
 
-    agrees: Array
-    is_usual: Array  # whether the logged action was likelier than all the others together
-    weights: Array  # 1 / probability where it agrees, else 0
-    values: Array  # the critic's, of the policy's action
-    td_errors: Array  # of the logged action
+    weights: Array  # 1 / probability where the policy agrees, else 0
+    guesses: Array  # at the return from there on, after the policy's action
 
-    def untried(self) -> float:
-        """The share of the policy's decisions that the log plainly lacks."""
-        return max(0.0, 1 - float(self.weights.mean()) - margin(self.weights))
 
-    def is_supported(self) -> bool:
-        """Above all where the policy departs from what was usual, the log must have done so too."""
-        departures = np.mean(self.is_usual & ~self.agrees)
-        precedents = self.weights * ~self.is_usual
-        has_precedents = precedents.mean() - margin(precedents) / 2 >= _LEAST_PRECEDENT * departures
-        is_covered = self.agrees.any() and self.untried() <= _MOST_UNTRIED
-        return bool(is_covered and (has_precedents or not departures))
+class Logger:
+    """What is known of whoever wrote the table. Its models are fitted when first needed."""
+
+    def __init__(self, split: Split) -> None:
+        self.table = split.table
+        self.replay = split.replay(models.SETTINGS)
+        self._split = split
+
+    def probabilities(self, rows: Array) -> Array:
+        if self.table.probabilities is not None:
+            return np.asarray(self.table.probabilities[rows])
+        return np.maximum(self.likelihoods(rows), _LEAST_ESTIMATED_PROBABILITY)
+
+    def likelihoods(self, rows: Array) -> Array:
+        """Of the logged actions, as far as the state shows."""
+        return models.by_row(self._behaviour, self.replay, rows)
+
+    @cached_property
+    def values(self) -> Values:
+        """The return after each action, if the logger then goes on."""
+        replay = self._split.replay_of_returns(models.SETTINGS)
+        if replay is None:
+            return lambda inputs: np.zeros((len(inputs), self.table.problem.actions.width))
+        return models.regression(self.table.problem, replay)
+
+    @cached_property
+    def misfit(self) -> str | None:
+        rows = self.table.spread(_ROWS_FOR_BALANCE)
+        return balance.misfit(self.table, rows, self.probabilities(rows))
+
+    @cached_property
+    def _behaviour(self) -> Callable[[Batch], Array]:
+        return models.behaviour(self.table.problem, self._split.replay(models.SETTINGS))
 
 
 class Estimator:
-    def __init__(self, split: Split, settings: Settings) -> None:
-        self.table = table = split.table
-        self.settings = settings.but(gamma=1, clip_rewards=False)  # a return is a plain sum
+    def __init__(self, split: Split, logger: Logger | None = None) -> None:
         self.split = split
-        self._replay = split.replay(self.settings)
-        self._rows = split.held_out_rows()
+        self.table = table = split.table
+        self.logger = logger or Logger(split)
+        self._rows = table.rows_of(split.held_out)
         self._lengths = table.lengths[split.held_out]
         self._starts = self._lengths.cumsum() - self._lengths
-        self.can_score = len(self._lengths) >= (2 if self._must_answer else _FEWEST_EPISODES)
-        self.probabilities: Array = np.zeros(0)  # of the held-out decisions
-        if table.probabilities is not None or self.can_score:
-            self.probabilities = self.probabilities_of(self._rows)
+        self._units = table.keys[split.held_out]
+        self._tame = self.logger.replay.returns[self._rows, 0]  # as training sees the rewards
+        self._tame_onward = sums_onward(self._tame, self._lengths)
+        self._onward = sums_onward(table.rewards[self._rows], self._lengths)
+        self.returns = self._onward[self._starts]
+        self.can_score = len(np.unique(self._units)) > 1
 
-    def probabilities_of(self, rows: Array) -> Array:
-        """As logged, or else by a model of whoever wrote the table."""
-        if self.table.probabilities is not None:
-            return np.asarray(self.table.probabilities[rows])
-        estimated = models.behaviour(self.table.problem, self._replay, self.settings, rows)
-        return np.maximum(estimated, _LEAST_ESTIMATED_PROBABILITY)
+    def steps(self, values: Values, critic: Values | None = None) -> Steps:
+        """Of the policy that takes the best by `values`. The guesses are by `critic`, if given."""
+        actions, guess = self.table.problem.actions, critic or self.logger.values
 
-    def returns(self, values: Values) -> Array:
-        """For each episode, with the policy as its own critic. Enough to compare its versions."""
-        steps = self._steps(self.rule_of(values), values, self._replay)
-        if steps.untried() > _MOST_UNTRIED:  # its values are then only its own hopes
-            return np.full(
-                len(self._lengths), self._by_episode(self.table.rewards[self._rows]).min()
-            )
-        return self._returns(steps)
+        def measure(batch: Batch) -> Array:
+            choices = actions.best(values(batch.states), batch.masks)
+            guesses = np.take_along_axis(guess(batch.states), choices + actions.offsets, 1)
+            return np.column_stack([(choices == batch.actions).all(1), guesses.mean(1, float)])
 
-    def estimate(self, rule: models.Rule) -> Estimate:
+        agrees, guesses = models.by_row(measure, self.logger.replay, self._rows).T
+        return Steps(agrees / self._probabilities, guesses)
+
+    def finding(self, values: Values) -> Finding:
+        count = len(self._lengths)
         if not self.can_score:
-            return Estimate(len(self._lengths), doubt="it has too few finished episodes")
+            return Finding(Estimate.unknown(count, "the table has too few finished episodes"))
         if not self.table.rewards.any():
-            return Estimate(len(self._lengths), doubt="all its rewards are 0")
-        steps, gains = self._gains(rule, self._replay)
-        returns = self._by_episode(self.table.rewards[self._rows])
-        logged = float(returns.mean())
-        found = Estimate(len(gains), float(steps.agrees.mean()), logged, float(gains.mean()))
-        untried = steps.untried()
-        half = math.hypot(margin(gains), self._one_more_error(steps))
+            return Finding(Estimate.unknown(count, "all the table's rewards are 0"))
+        steps = self.steps(values)
+        agreement = float(np.mean(steps.weights > 0))
+        if agreement == 1 and (self._probabilities > 0.5).all():
+            gain = Estimate(0, None, count, is_constant=True)
+        elif doubt := self.logger.misfit or self._censoring():
+            gain = Estimate.unknown(count, doubt)
+        else:
+            gain = self.doubly_robust(steps)
+        return Finding(gain, agreement, float(self.returns.mean()))
 
-        is_supported = steps.is_supported()
-        found = replace(found, is_promising=is_supported and found.gain > half / 2)
+    def doubly_robust(self, steps: Steps) -> Estimate:
+        """The gain, with per-decision importance weights (Jiang and Li, arXiv 1511.03722).
 
-        if not (is_supported or self._must_answer):
-            return replace(found, doubt="the policy takes actions that it seldom or never shows")
-        half += untried * float(np.ptp(returns))
-        if self.table.is_one_step:
-            return replace(found, margin=half)
-        found = replace(found, margin=half + _SHIFT_ALLOWANCE * abs(found.gain))
-        if self._changes_length(rule):
-            return replace(found, doubt="the policy's episodes would be of another length")
-        return found
+        It assumes that the probabilities are right. Where they are estimated, it also assumes that
+        whoever chose the actions saw nothing but the state. The weights must keep enough effective
+        samples (Kish's), and what they never reach may have had any return (Manski's bounds).
+        """
+        count = len(self._lengths)
+        weights = _running_products(steps.weights, self._lengths)
+        before = np.roll(weights, 1)
+        before[self._starts] = 1
+        final = weights[self._starts + self._lengths - 1]
+        by_unit = Sample.of(final, self._units).totals
+        if by_unit.sum() ** 2 <= _FEWEST_EFFECTIVE * np.square(by_unit).sum():
+            what = "decisions" if self.table.is_one_step else "whole episodes"
+            return Estimate.unknown(count, f"too few of the table's {what} go as it would")
 
-    def rule_of(self, values: Values) -> models.Rule:
-        return lambda inputs, masks: self.table.problem.actions.best(values(inputs), masks)
+        surprises = self._onward - steps.guesses
+        gains = self._by_episode((weights - before) * surprises)
+        # The heaviest weight and the largest surprise may yet meet in one episode.
+        extremes = (weights.max() - 1) * np.array([surprises.min(), surprises.max()])
+        gain = mean_of(gains, self._units, possible=Sample.of(extremes))
+        assert gain.interval
+        if not (unreached := _shortfall(mean_of(final, self._units))):
+            return gain
+        reach = unreached * float(np.ptp(self.returns))
+        gain = replace(gain, interval=[gain.interval[0] - reach, gain.interval[1] + reach])
+        return Estimate.unknown(count, _UNTRIED) if gain.verdict == Verdict.ALIKE else gain
 
-    @property
-    def _must_answer(self) -> bool:
-        return self.table.is_one_step and self.table.probabilities is not None
+    def first_order(self, steps: Steps) -> Array:
+        """Each episode's gain, to first order (Kakade and Langford, ICML 2002).
 
-    def _gains(self, rule: models.Rule, replay: Replay) -> tuple[Steps, Array]:
-        critic = models.critic(self.table.problem, replay, self.settings, rule)
-        steps = self._steps(rule, critic, replay)
-        return steps, self._returns(steps) - self._by_episode(replay.returns[self._rows, 0])
+        It is exact for one step, and otherwise assumes that the policy meets states like the log's.
+        So it may choose a policy, and supports no claim.
+        """
+        return self._by_episode((steps.weights - 1) * (self._tame_onward - steps.guesses))
 
-    def _steps(self, rule: models.Rule, critic: Values, replay: Replay) -> Steps:
-        offsets = self.table.problem.actions.offsets
-        parts = []
-        for rows in models.in_parts(self._rows):
-            batch = replay.batch(rows)
-            q, choices = critic(batch.states), rule(batch.states, batch.masks)
-            own = np.take_along_axis(q, choices + offsets, 1).mean(1, float)
-            logged = np.take_along_axis(q, batch.actions + offsets, 1).mean(1, float)
-            parts.append(((choices == batch.actions).all(1), own, logged))
-        agrees, own, logged = map(np.concatenate, zip(*parts, strict=True))
-        onward = np.roll(own, -1) * (replay.discounts[self._rows, 0] > 0)
-        td_errors = replay.returns[self._rows, 0] + onward - logged
-        return Steps(agrees, self.probabilities > 0.5, agrees / self.probabilities, own, td_errors)
+    def bootstrapped(self, values: Values) -> Array:
+        """The same, with the policy's own values for all but the next reward.
 
-    def _returns(self, steps: Steps) -> Array:
-        """The weights are made to average 1, so that a constant error of the critic cancels."""
-        returns: Array = steps.values[self._starts]
-        if not steps.agrees.any():
-            return returns
-        usual = np.average(steps.td_errors, weights=steps.weights)
-        corrections = usual + (steps.td_errors - usual) * steps.weights / steps.weights.mean()
-        return np.add(returns, self._by_episode(corrections))
+        That has far less noise, and misses whatever those values miss, such as a late cost.
+        """
+        steps = self.steps(values, critic=values)
+        later = np.roll(steps.guesses, -1)
+        later[self._starts + self._lengths - 1] = 0
+        return self._by_episode((steps.weights - 1) * (self._tame + later - steps.guesses))
 
-    def _one_more_error(self, steps: Steps) -> float:
-        """A few heavy rows may all have missed a rare reward, so allow for two that had not."""
-        heavy = np.average(steps.weights, weights=steps.weights) if steps.agrees.any() else math.inf
-        weight = min(float(heavy), len(steps.weights)) - 1
-        largest = max(np.abs(steps.td_errors).max(), np.ptp(self.table.rewards) * self._must_answer)
-        return float(2 * weight * largest / len(self._lengths))
+    def is_supported(self, steps: Steps) -> bool:
+        """Whether the table tried what the policy does, so that the weights can average 1."""
+        return not _shortfall(mean_of(steps.weights, self._units.repeat(self._lengths)))
 
-    def _changes_length(self, rule: models.Rule) -> bool:
-        """The same estimate, with a reward of 1 for each step."""
-        if np.ptp(self._lengths) == 0:
-            return False
-        counting = self.split.replay(self.settings)
-        counting.returns = np.ones_like(counting.returns)
-        change = self._gains(rule, counting)[1].mean()
-        return bool(abs(change) > _MOST_CHANGE_OF_LENGTH * self._lengths.mean())
+    def mean_of(self, gains: Array, z: float = ONE_LOOK) -> Estimate:
+        return mean_of(gains, self._units, z)
+
+    @cached_property
+    def _probabilities(self) -> Array:
+        return self.logger.probabilities(self._rows)
+
+    def _censoring(self) -> str | None:
+        table = self.table
+        unfinished = 1 - table.finished[had_time_to_end(table)].mean()
+        if unfinished > _MOST_UNFINISHED and np.ptp(table.lengths[table.finished]):
+            return f"{unfinished:.0%} of the episodes are unfinished, and may be the long ones"
+        return None
 
     def _by_episode(self, values: Array) -> Array:
         return np.add.reduceat(values, self._starts, dtype=float)
+
+
+def _running_products(weights: Array, lengths: Array) -> Array:
+    """From each episode's start to each of its rows."""
+    with np.errstate(divide="ignore"):
+        logarithms = sums_onward(np.log(weights)[::-1], lengths[::-1])[::-1]
+    return np.asarray(np.exp(np.minimum(logarithms, 100)))
+
+
+def _shortfall(weights: Estimate) -> float:
+    """By how much the weights' mean is clearly below 1."""
+    highest = weights.interval[1] if weights.interval else weights.mean or 0
+    return max(0, 1 - highest)

@@ -7,14 +7,14 @@ import numpy as np
 
 from poise.errors import UsageError
 from poise.policy import Policy
-from poise.policy.spaces import Array
-from poise_training import presets
-from poise_training.problem import Problem
+from poise.stats import Estimate
+from poise_training.durations import Duration
+from poise_training.outcomes.log import USUAL_WINDOW
 from poise_training.run import process
-from poise_training.table.estimate import Estimate, Estimator
-from poise_training.table.models import Rule
+from poise_training.table import models
+from poise_training.table.estimate import Estimator, Finding
 from poise_training.table.source import Reading
-from poise_training.table.split import Split
+from poise_training.table.split import Fold, Split
 from poise_training.table.table import Table
 
 
@@ -23,29 +23,37 @@ def review(
     data: Any,
     columns: Mapping[str, str],
     ignore: Sequence[str],
-    seed: int,
-) -> list[Estimate]:
+    reward_window: Duration | None,
+) -> list[Finding]:
     if not all(policy.metadata.actions for policy in policies):
         raise UsageError("--data needs a policy that gives Q-values, and this file gives an action")
-    settings = presets.resolve({"env": None, "seed": seed}, "table")
-    any_from_table = any(policy.metadata.data is not None for policy in policies)
-    estimates: list[Estimate] = []
+    window = USUAL_WINDOW if reward_window is None else reward_window
+    folds = [Fold.of(policy.metadata) for policy in policies if policy.metadata.data is not None]
+    findings: list[Finding] = []
     for policy in policies:
-        table = Reading(data, columns, ignore, quiet=bool(estimates)).table(policy.metadata)
-        split = Split.of(table) if any_from_table else _mostly_held_out(table)
-        with process.torch_threads(table.problem, settings):
-            estimates.append(Estimator(split, settings).estimate(rule_of(policy, table.problem)))
-    return estimates
+        table = Reading(data, columns, ignore, window, bool(findings)).table(policy.metadata)
+        if doubt := _may_have_learnt(policy, table):
+            findings.append(Finding(Estimate.unknown(0, doubt)))
+            continue
+        split = Split.of(table, max(folds).one_in) if folds else _mostly_held_out(table)
+        with process.torch_threads(table.problem, models.SETTINGS):
+            findings.append(Estimator(split).finding(policy.run))
+    return findings
 
 
-def rule_of(policy: Policy, problem: Problem) -> Rule:
-    def rule(inputs: Array, masks: Array | None) -> Array:
-        states = problem.window.latest(inputs) if problem.window else inputs
-        return problem.actions.best(policy.run(inputs), policy.masks.allowed(states, masks))
-
-    return rule
+def _may_have_learnt(policy: Policy, table: Table) -> str | None:
+    """Why the episodes that are held out now may not be those that were held out from it."""
+    data = policy.metadata.data
+    if data is None:
+        return None
+    if "held_out" not in data and ("learnt_episodes" in data or table.group):
+        return "version 0.2 trained it, perhaps on any of these rows; train it again"
+    columns = policy.metadata.state_space.get("spaces", ())
+    if table.group in columns and table.group != Fold.of(policy.metadata).group:
+        return f"it may have learnt from every group; train it with --column group={table.group}"
+    return None
 
 
 def _mostly_held_out(table: Table) -> Split:
-    """No policy has learnt from it. The critic needs episodes, but for one step only a few."""
+    """No policy has learnt from it. The models need episodes, but for one step only a few."""
     return Split.holding_out(table, table.keys % np.uint64(5 if table.is_one_step else 2) > 0)

@@ -9,36 +9,31 @@ from typing import Any
 import numpy as np
 
 from poise.errors import UsageError
+from poise.stats import Verdict
 from poise_training import presets
-from poise_training.agent.learner import Learner
-from poise_training.agent.network import seeded_network
 from poise_training.run import plots, process
 from poise_training.run.checkpoint import Checkpoint, Outset, Snapshot
-from poise_training.run.export import Exporter
-from poise_training.run.judge import Candidate, Judge
 from poise_training.run.lifecycle import Run
-from poise_training.run.loop import Trainer
-from poise_training.run.result import Cause, Written
+from poise_training.run.result import Written
 from poise_training.settings import FITTED, MEANING, Fitted
 from poise_training.table import caution
-from poise_training.table.estimate import Estimate, Estimator
-from poise_training.table.experience import Recital
-from poise_training.table.scoring import HeldOut
-from poise_training.table.split import Split
+from poise_training.table.choice import Choice, better_of, choose
+from poise_training.table.estimate import Estimator, Finding
+from poise_training.table.learners import Learners
+from poise_training.table.split import Split, facts_of
 from poise_training.table.table import Table
 
 _UPDATES = 3000, 6000  # the fewest and the most, by default
 _LARGE = 200_000  # rows
 _EVALUATIONS = 8
 _FOR_SIMULATORS = ("goal", "n_step", "prioritized", "replay_on_disk", "levels", "categories")
-_MARGINS_OVER_EPISODES = 3  # those estimates have heavy tails, and a bias of their own
 
 
 @dataclass(frozen=True)
 class TableResult(Written):
     """The figures are from held-out episodes, and None after Ctrl-C."""
 
-    keeps_to_log: bool | None = None  # the table showed nothing better than what was done
+    keeps_to_log: bool | None = None  # it only imitates what was usually done
     episodes: int = 0
     agreement: float | None = None
     logged_return: float | None = None
@@ -55,10 +50,12 @@ class TableResult(Written):
         return self._framed([f"{first}: {self.policy}", self.words], "Gain over the log")
 
 
-def with_estimate(result: TableResult, found: Estimate) -> TableResult:
+def with_finding(result: TableResult, found: Finding) -> TableResult:
     words = found.summary()
     if result.keeps_to_log:
-        words = f"The table shows nothing better, so the policy keeps to what was done.\n{words}"
+        words = f"The policy keeps to what was usually done.\n{words}"
+    if found.gain.verdict == Verdict.BETTER:  # it may gain by dropping the log's random actions
+        result = replace(result, cause=None, advice=None)
     return replace(result, **found.figures(), words=words)
 
 
@@ -88,20 +85,6 @@ def prepared(table: Table, settings: Fitted) -> Table:
     return table
 
 
-def trained(estimator: Estimator, settings: Fitted, caution: float) -> Trainer:
-    """To the end of its budget, with no evaluations."""
-    trainer = _trainer(estimator, settings.but(eval_every=10**12), caution)
-    for _ in trainer.rounds():
-        pass
-    trainer.check_finite()
-    return trainer
-
-
-def imitator(estimator: Estimator, settings: Fitted) -> Trainer:
-    """Trained to do as the table did."""
-    return trained(estimator, settings.but(steps=max(1, settings.steps // 3)), caution.IMITATION)
-
-
 @contextmanager
 def table_run(
     table: Table, settings: Fitted, place: Path, earlier: Checkpoint | None, started: float
@@ -110,38 +93,35 @@ def table_run(
         table = caution.with_lookups(table)
     table = prepared(table, settings)
     with process.torch_threads(table.problem, settings):
-        estimator = Estimator(Split.of(table), settings)
-        needed = caution.caution_for(table, estimator.probabilities)
-        trainer = _trainer(estimator, settings, settings.caution * needed)
+        run = TableRun(Learners(Estimator(Split.of(table)), settings), place, started)
         if earlier:
-            trainer.start_from(earlier.policy.candidate.weights, earlier.run.settings.reward_scale)
-        yield TableRun(trainer, estimator, place, started)
+            weights = earlier.policy.candidate.weights
+            run.trainer.start_from(weights, earlier.run.settings.reward_scale)
+        yield run
 
 
 class TableRun(Run):
-    def __init__(
-        self, trainer: Trainer, estimator: Estimator, folder: Path, started: float
-    ) -> None:
-        super().__init__(trainer, estimator.table.problem, Outset(None, [*FITTED]), folder, started)
-        self._estimator = estimator
-        self._found: Estimate | None = None
-        self._cause: Cause | None = None  # of keeping to the log
+    def __init__(self, learners: Learners, folder: Path, started: float) -> None:
+        problem = learners.estimator.table.problem
+        super().__init__(learners.q_learning(), problem, Outset(None, [*FITTED]), folder, started)
+        self._learners = learners
+        self._choice: Choice | None = None
+        self._found: Finding | None = None
 
     def conclude(self) -> None:
-        trainer = self.trainer
-        winner = trainer.judge.conclude(trainer.latest()).winner
-        self._found = self._estimate(winner)
-        if not self._found.is_promising:
-            self._cause = _cause_of(self._found)
-            winner = imitator(self._estimator, self.settings).latest()
-            self._found = self._estimate(winner)
-        self.keep(winner, data=self._found.figures())
+        learners, learnt = self._learners, self.trainer.latest()
+        if incumbent := self.trainer.judge.incumbent:
+            learnt = better_of(learners, learnt, incumbent)
+        self._choice = choose(learners, learnt)
+        winner = self._choice.candidate
+        self._found = learners.estimator.finding(learners.values_of(winner))
+        self.keep(winner, data=self._found.figures() | facts_of(learners.estimator.table))
 
     def result(self, written: Written) -> TableResult:
-        if self._found is None:
+        if self._choice is None or self._found is None:
             return TableResult(**asdict(written))
-        result = TableResult(**asdict(written), keeps_to_log=self._cause is not None)
-        return with_estimate(result, self._found).explained(self._cause)
+        result = TableResult(**asdict(written), keeps_to_log=self._choice.imitates)
+        return with_finding(result.explained(self._choice.cause), self._found)
 
     def draw(self) -> None:
         logged = self._found.logged_return if self._found else None
@@ -151,35 +131,3 @@ class TableRun(Run):
         """It is quicker to train again than to save the table, so there is nothing to resume."""
         self.trainer.check_finite()
         return Snapshot(self.settings, self.outset, self.seconds(), trainer={})
-
-    def _estimate(self, candidate: Candidate) -> Estimate:
-        values = self.trainer.judge.runner(candidate.weights)
-        return self._estimator.estimate(self._estimator.rule_of(values))
-
-
-def _cause_of(unpromising: Estimate) -> Cause:
-    if unpromising.agreement is None:
-        return Cause("small table", str(unpromising.doubt), "a table with more outcomes")
-    if unpromising.doubt:
-        return Cause(
-            "untried actions",
-            "what looked better is too unlike the log to be checked",
-            "logging some random actions as well",
-        )
-    return Cause(
-        "no gain",
-        f"what it learnt gained {unpromising.gain:.3g} ± {unpromising.margin:.3g}, so the logged "
-        "decisions may be as good as these columns allow",
-        "more rows, or more columns that bear on the reward",
-    )
-
-
-def _trainer(estimator: Estimator, settings: Fitted, caution: float) -> Trainer:
-    problem = estimator.table.problem
-    replay = estimator.split.replay(settings)
-    device = process.device_for(problem, settings)
-    learner = Learner(seeded_network(problem, settings), settings, device)
-    learner.caution = caution
-    margins = 1 if estimator.table.is_one_step else _MARGINS_OVER_EPISODES
-    judge = Judge(HeldOut(estimator), Exporter(problem, settings).runner, settings, margins)
-    return Trainer(Recital(replay), replay, learner, judge, settings)

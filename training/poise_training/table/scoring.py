@@ -3,14 +3,13 @@
 import numpy as np
 
 from poise.environments.episodes import Played
-from poise.policy.spaces import Array
 from poise_training.problem import Values
 from poise_training.run.judge import Report
 from poise_training.table.estimate import Estimator
 
 
 class HeldOut:
-    """Every score is from the same held-out episodes."""
+    """A rough score, which draws the run's curve."""
 
     def __init__(self, estimator: Estimator) -> None:
         self._estimator = estimator
@@ -19,9 +18,9 @@ class HeldOut:
         return self.play_off(values)
 
     def play_off(self, values: Values, horizon: int | None = None) -> Played:
-        returns: Array = (
-            self._estimator.returns(values) if self._estimator.can_score else np.zeros(1)
-        )
+        estimator, returns = self._estimator, np.zeros(1)
+        if estimator.can_score:
+            returns = estimator.returns + estimator.bootstrapped(values)
         return Played(returns, steps=0, cut_short=0)
 
     def confirm(self, values: Values, steps: int, goal: float) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 
 from poise.errors import needing_extra
 from poise.policy.metadata import Metadata
-from poise_training.problem import Problem
-from poise_training.table.keys import content_keys
+from poise_training.durations import Duration, seconds_in
+from poise_training.outcomes.log import USUAL_WINDOW
 from poise_training.table.table import Table
 
 
@@ -19,7 +19,11 @@ class Reading:
     data: Any  # a path or a DataFrame, or a list of them
     columns: Mapping[str, str]
     ignore: Sequence[str]
+    reward_window: Duration = USUAL_WINDOW  # for a decision log
     quiet: bool = False  # the user has been told of its columns
+
+    def __post_init__(self) -> None:
+        seconds_in(self.reward_window, "--reward-window")
 
     @property
     def name(self) -> str:
@@ -30,14 +34,11 @@ class Reading:
         """In the spaces of a policy, if one is given. It says what it did with each column."""
         with needing_extra("train", "reading a table"):
             from poise_training.table.reading import read
-        known = Problem.of(policy) if policy else None
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
-        features = policy.features if policy else None
-        table, notes = read(self.listed(), self.columns, ignore, known, features, learns_texts)
+        sources = self.listed()
+        table, notes = read(sources, self.columns, ignore, policy, learns_texts, self.reward_window)
         if not self.quiet:
             print(*notes, sep="\n", file=sys.stderr)
-        if table.is_one_step:
-            table = replace(table, keys=content_keys(table))
         history = policy.history if policy else 0
         return replace(table, problem=replace(table.problem, history=history))
 

@@ -1,18 +1,40 @@
 """A table as the learner reads it, with some episodes held out from all learning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from poise.errors import PoiseError
-from poise.policy.spaces import Array
+from poise.policy.metadata import Metadata
+from poise.policy.spaces import Array, Json
+from poise_training.outliers import tamed
 from poise_training.replay import Replay, States, Uniform
 from poise_training.seeds import Purpose, rng_for
 from poise_training.settings import Settings
-from poise_training.table.table import Table
+from poise_training.table.table import Table, sums_onward
 
-_ONE_IN = 5
-_MOST_HELD_OUT_ROWS = 200_000
+ONE_IN = 5
+
+_MOST_SCORED_ROWS = 200_000
+
+
+class Fold(NamedTuple):
+    """What a policy's file says of the episodes that had no part in making it."""
+
+    one_in: int = ONE_IN  # those whose keys are multiples of this
+    group: str | None = None
+
+    @classmethod
+    def of(cls, policy: Metadata) -> "Fold":
+        return cls(**(policy.data or {}).get("held_out", {}))
+
+
+def facts_of(table: Table, one_in: int = ONE_IN) -> Json:
+    """What the file of a policy that learnt from it says of the table."""
+    held_out = Fold(one_in, table.group)._asdict()
+    return {"held_out": held_out, "episode_length": len(table) / len(table.lengths)}
 
 
 @dataclass(frozen=True)
@@ -22,35 +44,33 @@ class Split:
     learnt: Array  # for each episode, whether it may be learnt from
 
     @classmethod
-    def of(cls, table: Table) -> "Split":
+    def of(cls, table: Table, one_in: int = ONE_IN) -> "Split":
         """By its keys alone, so that a table which has grown holds out the same episodes."""
-        is_held_out = table.keys % np.uint64(_ONE_IN) == 0
+        is_held_out = table.keys % np.uint64(one_in) == 0
         return cls.holding_out(table, is_held_out if not is_held_out.all() else ~is_held_out)
 
     @classmethod
     def holding_out(cls, table: Table, is_held_out: Array) -> "Split":
-        """An unfinished episode has no return, and a very large table needs only a part scored."""
-        scored = np.flatnonzero(is_held_out & table.finished)
-        if table.lengths[scored].sum() > _MOST_HELD_OUT_ROWS:
-            scored = scored[table.keys[scored].argsort()]
-            scored = np.sort(scored[table.lengths[scored].cumsum() <= _MOST_HELD_OUT_ROWS])
-        return cls(table, scored, ~is_held_out)
+        return cls(table, np.zeros(0, int), ~is_held_out).scoring(is_held_out)
 
-    def held_out_rows(self) -> Array:
-        lengths = self.table.lengths[self.held_out]
-        shifts = self.table.starts[self.held_out] - (lengths.cumsum() - lengths)
-        rows: Array = np.arange(lengths.sum()) + shifts.repeat(lengths)
-        return rows
+    def scoring(self, is_wanted: Array) -> "Split":
+        """An unfinished episode has no return, and a very large table needs only a part scored."""
+        table = self.table
+        scored = np.flatnonzero(is_wanted & table.finished & had_time_to_end(table))
+        if table.lengths[scored].sum() > _MOST_SCORED_ROWS:
+            scored = scored[table.keys[scored].argsort(kind="stable")]
+            scored = np.sort(scored[table.lengths[scored].cumsum() <= _MOST_SCORED_ROWS])
+        return replace(self, held_out=scored)
 
     def replay(self, settings: Settings) -> Replay:
         """It shares the table's arrays. A row is a slot, and its next state is the next row's."""
         table, problem = self.table, self.table.problem
-        states = States.holding(table.states, table.lengths, problem.history)
+        states = States.holding(self._states, table.lengths, problem.history)
         sampler = Uniform(rng_for(settings.seed, Purpose.SAMPLING))
         replay = Replay(states, sampler, settings.gamma, window=problem.window)
         last_rows = table.starts + table.lengths - 1
         replay.actions = table.choices[:, None]
-        replay.returns = table.rewards[:, None]
+        replay.returns = tamed(table.rewards)[:, None]
         if settings.clip_rewards:
             replay.returns = replay.returns.clip(-1, 1)
         if table.masks is not None:
@@ -65,3 +85,28 @@ class Split:
                 "needs two rows, and some episodes are held out"
             )
         return replay
+
+    def replay_of_returns(self, settings: Settings) -> Replay | None:
+        """Each row earns all that followed it, so nothing bootstraps. None, if no episode ended."""
+        table, replay = self.table, self.replay(settings)
+        onward = sums_onward(replay.returns[:, 0], table.lengths)
+        replay.returns = onward.astype(np.float32)[:, None]
+        replay.discounts[:] = 0
+        replay.spans[~(table.finished & had_time_to_end(table)).repeat(table.lengths)] = 0
+        return replay if replay.spans.any() else None
+
+    @cached_property
+    def _states(self) -> Array:
+        states = self.table.states
+        return states if self.table.problem.states.is_image else tamed(states)
+
+
+def had_time_to_end(table: Table) -> Array:
+    """For each episode. Of those that began just before the table was cut, only short ones end."""
+    if table.times is None or table.finished.all() or not table.finished.any():
+        return np.ones(len(table.lengths), bool)
+    began = table.times[table.starts]
+    took = table.times[table.starts + table.lengths - 1] - began
+    if np.ptp(table.lengths[table.finished]) == 0 or np.isnan(took[table.finished]).all():
+        return np.ones(len(table.lengths), bool)
+    return np.asarray(~(began + np.nanmax(took[table.finished]) > np.nanmax(table.times)))

@@ -35,6 +35,7 @@ function scoreOf({ evaluation, data }) {
     return `mean return ${short(mean)} over ${counted(episodes, "episode")}${cutShort}; at random, ${short(random)}`;
   }
   if (!data) return null;
+  if (data.difference === 0) return "it does as its table did";
   if (!data.difference_interval) return "its table cannot tell what it would gain";
   const [low, high] = data.difference_interval.map((end) => short(end));
   return `${data.verdict}: ${short(data.difference)} (${low} to ${high}) against the table's own decisions`;

@@ -65,6 +65,15 @@ class Column:
         text = f"replace({self.sql}, ',', '.')" if self._has_decimal_commas() else self.sql
         return f"try_cast({text} AS DOUBLE)"
 
+    @property
+    def flag(self) -> str:
+        """SQL for each cell's number, with true and false as 1 and 0."""
+        return f"coalesce({self.number}, {_flag(self.sql)})"
+
+    @cached_property
+    def distinct(self) -> int:
+        return int(self.rows.ask(f"SELECT count(DISTINCT {self.sql}) FROM rows")[0][0])
+
     @cached_property
     def is_numbers(self) -> bool:
         return self.all(f"{self.number} IS NOT NULL")
@@ -104,7 +113,7 @@ class Column:
         """With NaN in the gaps. True and false are 1 and 0."""
         self._refuse_thousands_points()
         otherwise = f"if({self.filled}, 'inf', 'nan')::DOUBLE"
-        sql = f"coalesce({self.number}, {_flag(self.sql)}, {otherwise})"
+        sql = f"coalesce({self.flag}, {otherwise})"
         values = np.empty(len(self.rows), dtype)
         for part, chunk in self.rows.chunks(sql):
             if (wrong := np.abs(chunk) > FLOAT32_MAX).any():

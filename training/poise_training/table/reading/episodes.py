@@ -6,8 +6,10 @@ import numpy as np
 
 from poise.policy.spaces import Array
 from poise_training.table.reading.column import Column
+from poise_training.table.reading.keys import id_keys
+from poise_training.table.reading.roles import likely_role
 from poise_training.table.reading.rows import Rows
-from poise_training.table.reading.source import counted
+from poise_training.table.reading.source import counted, label
 from poise_training.table.reading.times import seconds
 
 _NEARLY_ALL = 0.9
@@ -17,62 +19,73 @@ class Episodes(NamedTuple):
     order: Array  # of the rows as they were loaded
     lengths: Array
     finished: Array
-    keys: Array
+    keys: Array  # 0 for one that has no id
     lines: list[str]
     ties: Array | None = None  # single decisions: true for a row at the time of the one before
 
 
-def find(rows: Rows) -> Episodes:
+def find(rows: Rows, group: Column | None) -> Episodes:
     episode, time, done = (Column.of(rows, role) for role in ("episode", "time", "done"))
-    if episode is None:
-        return _single_decisions(rows, time, done)
-    is_blank = f"{episode.sql} IS NULL AND {rows.given('episode')}"
-    episode.refuse(is_blank, "but every row needs its episode's id")
+    if episode:
+        is_blank = f"{episode.sql} IS NULL AND {rows.given('episode')}"
+        episode.refuse(is_blank, "but every row needs its episode's id")
+    elif not is_unnumbered(rows):
+        return _single_decisions(rows, time)
+    owner = episode or group or done
+    assert owner
+    own_id = rows.sql.get("episode", "NULL")
+    series = f"coalesce({plain_id(own_id)}, {_series(rows, group)})"
     clock = seconds(time) if time else "NULL::DOUBLE"
-    order = _sorted(rows, f"try_cast({episode.sql} AS DOUBLE), {identity(rows)}, {clock}")
-    is_alone = episode.fetch(f"{episode.sql} IS NULL", bool)[order]
-    ids = episode.fetch(f"md5_number_lower({identity(rows)})", np.uint64)[order]
-    times = episode.fetch(f"coalesce({clock}, 'nan'::DOUBLE)", float)[order]
+    order = _sorted(rows, f"try_cast({own_id} AS DOUBLE), {series}, {clock}")
+    has_id = owner.fetch(f"{own_id} IS NOT NULL", bool)[order]
+    ids = owner.fetch(f"md5_number_lower({series})", np.uint64)[order]
+    times = owner.fetch(f"coalesce({clock}, 'nan'::DOUBLE)", float)[order]
     is_done = _flags(done)[order] if done else np.zeros(len(order), bool)
     is_same = ids[1:] == ids[:-1]
-    lines = _check_order(episode, time, order, times, is_same, is_same & ~is_done[:-1])
+    lines = _check_order(owner, time, order, times, is_same, is_same & ~is_done[:-1])
 
     ends = np.flatnonzero(np.append(~is_same | is_done[:-1], True))
     lengths = np.diff(ends, prepend=-1)
     finished, how = _guess_finished(lengths, ends, times)
+    finished |= ~has_id[ends]
     if done:
         is_told = done.fetch(f"{rows.is_logged} OR {rows.given('done')}", bool)[order[ends]]
+        is_told &= has_id[ends] | ~done.fetch(rows.is_logged, bool)[order[ends]]
         finished = np.where(is_told, is_done[ends], finished)
         how = "their last row is not done"
-    finished |= is_alone[ends]
     count = f"{counted(len(order), 'row')} in {counted(len(ends), 'episode')}"
+    if episode is None:
+        count += " that end at done"
     if unfinished := int((~finished).sum()):
         count += f", of which {unfinished:,} unfinished: {how}"
     else:
         count += ", none unfinished" + ("" if done else ", as far as shows with no done column")
-    return Episodes(order, lengths, finished, _keys(ids[ends]), [*lines, count])
+    return Episodes(order, lengths, finished, id_keys(ids[ends]) * has_id[ends], [*lines, count])
 
 
-def identity(rows: Rows) -> str:
-    """SQL for a text that the rows of one episode share. pandas may write 7 as 7.0."""
-    own = "concat('row ', rowid)"
-    if "episode" not in rows.sql:
-        return own
-    text = rows.sql["episode"]
-    is_whole = f"{text} LIKE '%.0' AND try_cast({text}[:-3] AS BIGINT) IS NOT NULL"
-    return f"coalesce(if({is_whole}, {text}[:-3], {text}), {own})"
+def is_unnumbered(rows: Rows) -> bool:
+    """Whether some rows have no episode's id, and only `done` says where their episodes end."""
+    done = Column.of(rows, "done")
+    is_open = f"{rows.sql.get('episode', 'NULL')} IS NULL AND {rows.given('done')}"
+    return done is not None and rows.has(f"{is_open} AND {done.flag} IS DISTINCT FROM 1")
 
 
-def mixed(numbers: Array) -> Array:
-    """SplitMix64's finaliser, in place: a hash that no library's next version can change."""
-    numbers += np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        numbers ^= numbers >> np.uint64(shift)
-        numbers *= np.uint64(factor)
-    return numbers
+def plain_id(text: str) -> str:
+    """SQL for an id. pandas may write 7 as 7.0."""
+    text += "::VARCHAR"
+    is_whole = f"{text} LIKE '%.0' AND try_cast(({text})[:-3] AS BIGINT) IS NOT NULL"
+    return f"if({is_whole}, ({text})[:-3], {text})"
 
 
-def _single_decisions(rows: Rows, time: Column | None, done: Column | None) -> Episodes:
+def _series(rows: Rows, group: Column | None) -> str:
+    """SQL for a text that rows with no id share, if they follow each other."""
+    names = (key for key in rows.sql if isinstance(key, tuple))
+    likely = [rows.sql[name] for name in names if likely_role(label(name)) == "episode"]
+    owner = f"coalesce({', '.join([*likely, group.sql if group else 'NULL'])}, 'file ' || source)"
+    return f"if({rows.given('done')}, 'of ' || {owner}, 'row ' || rowid)"
+
+
+def _single_decisions(rows: Rows, time: Column | None) -> Episodes:
     count = len(rows)
     order, ties = np.arange(count, dtype=np.int32), None
     if time:
@@ -80,9 +93,7 @@ def _single_decisions(rows: Rows, time: Column | None, done: Column | None) -> E
         order = np.argsort(times, kind="stable").astype(np.int32)
         ties = np.append(False, np.diff(times[order]) == 0)
     line = f"{counted(count, 'row')}, each an episode of one decision, as no column is the episode"
-    if done:
-        line += "; so done is not used"
-    keys = mixed(np.arange(count, dtype=np.uint64))
+    keys = np.zeros(count, np.uint64)
     return Episodes(order, np.ones(count, np.int32), np.ones(count, bool), keys, [line], ties)
 
 
@@ -141,11 +152,3 @@ def _guess_finished(lengths: Array, ends: Array, times: Array) -> tuple[Array, s
         return is_old | fills_limit, how
     how = f"with no done column, those shorter than the {longest:,} rows that nearly all have"
     return is_full | ~has_fixed_length, how
-
-
-def _keys(ids: Array) -> Array:
-    """An id that goes on after `done` has a key for each of its episodes."""
-    places = np.arange(len(ids))
-    is_first = np.append(True, ids[1:] != ids[:-1])
-    earlier = places - np.maximum.accumulate(places * is_first)
-    return mixed(ids + earlier.astype(np.uint64))

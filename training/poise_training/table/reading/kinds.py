@@ -56,9 +56,24 @@ def kind_of(column: Column) -> Kind:
         if column.all(column.matches(r"\[.*")):
             place = column.rows.where(column.first_uneven)
             return unused(f"its lists differ in length or hold text ({place})")
-    if is_filled and column.all(column.matches(_DATE)):
+    if is_filled and is_date(column):
         return unused("a date or a time; to learn from it, add a column such as the weekday")
     return _text(column)
+
+
+def is_date(column: Column) -> bool:
+    return column.all(column.matches(_DATE))
+
+
+def is_id(column: Column, is_named: bool = False) -> bool:
+    """Of a column that is no part of the state: by its name, or by its many single words."""
+    if is_named or _ID.fullmatch(column.label):
+        return column.distinct > _FEW
+    is_word = column.matches(r"[\w@.+:/-]+")
+    is_fraction = column.matches(r"-?\d*\.\d*[1-9].*")
+    if not column.all(f"{is_word} AND NOT {is_fraction}") or is_date(column):
+        return False
+    return column.distinct > min(MOST_CATEGORIES, max(_FEW, len(column.rows) / 2))
 
 
 def shape_of(column: Column) -> list[int]:
@@ -124,9 +139,7 @@ def _lists(column: Column) -> Kind:
 
 
 def _text(column: Column) -> Kind:
-    [(distinct, filled)] = column.rows.ask(
-        f"SELECT count(DISTINCT {column.sql}), count({column.sql}) FROM rows"
-    )
+    distinct, filled = column.distinct, column.rows.count(f"{column.sql} IS NOT NULL")
     counts = column.commonest(MOST_CATEGORIES)
     gaps = len(column.rows) - filled
     if not column.is_codes:

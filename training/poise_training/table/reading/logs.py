@@ -5,42 +5,64 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from poise.policy.metadata import Metadata
 from poise.policy.spaces import shown
+from poise_training.database import scratch_folder
+from poise_training.durations import Duration
 from poise_training.outcomes import log
+from poise_training.outcomes.table import write_table
 from poise_training.table.reading import opening
 from poise_training.table.reading.column import Column
 from poise_training.table.reading.rows import Rows
-from poise_training.table.reading.source import TableError, counted
+from poise_training.table.reading.source import JOINED, TableError, counted
 
-_OUTCOME_ROLES = ("reward", "episode", "done", "probability")
+_OUTCOME_ROLES = ("reward", "episode", "group", "done", "probability")
 
 
 @contextmanager
-def joined(data: Sequence[Any]) -> Iterator[tuple[list[Any], list[str]]]:
+def joined(
+    data: Sequence[Any], window: Duration, policy: Metadata | None
+) -> Iterator[tuple[list[Any], list[str]]]:
     """The sources, with a table of episodes in place of each log that holds outcomes; and notes."""
     items = opening.expand(data)
     notes: list[str] = []
     with ExitStack() as stack:
         for folder, files in _logs_among(items).items():
-            lines = stack.enter_context(log.opened(folder if len(files) > 1 else files[0]))
-            if lines.has_outcomes:
+            with log.opened(folder if len(files) > 1 else files[0], window) as lines:
+                if not lines.has_outcomes:
+                    continue
                 _check_one_policy(str(folder), lines.policies)
                 lines.join(lines.only_policy(None))
                 counts = lines.counts()
                 notes += [f"left out: {words}" for words in counts.left_out()]
-                if unfair := counts.whole_episodes - lines.whole_since(0):
-                    when = "from times when most had no reward; send 0 where nothing came"
-                    notes.append(f"left out: {counted(unfair, 'episode')} {when}")
-                if (table := lines.table()) is None:
-                    raise TableError(f"{folder} has no episode to learn from; {'; '.join(notes)}")
-                items = [item for item in items if _as_path(item) not in files] + [table]
+                if counts.whole_episodes > lines.learnable_since(0):
+                    notes.append("left out: episodes beside others whose rewards are still due")
+                table, odd = stack.enter_context(as_table(lines, policy))
+            notes += odd
+            if table is None:
+                raise TableError(f"{folder} has no episode to learn from; {'; '.join(notes)}")
+            items = [item for item in items if _as_path(item) not in files] + [table]
         yield items, notes
+
+
+@contextmanager
+def as_table(
+    lines: log.Log, policy: Metadata | None, since: int = 0
+) -> Iterator[tuple[Path | None, list[str]]]:
+    """A file of its episodes, if it has any; and notes on odd decisions."""
+    with scratch_folder() as scratch:
+        path = scratch / JOINED
+        notes = write_table(lines, path, policy, since)
+        try:
+            yield path if path.stat().st_size else None, notes
+        except TableError as error:  # the file is about to go, so its name is no help
+            raise TableError(str(error).replace(str(path), f"the table of {lines.path}")) from None
 
 
 def _logs_among(items: list[Any]) -> dict[Path, list[Path]]:
     logs: dict[Path, list[Path]] = {}
     for path in filter(None, map(_as_path, items)):
-        if path.name == log.CURRENT_FILE or path.match(log.FULL_FILES):
+        if log.is_log_file(path):
             logs.setdefault(path.parent, []).append(path)
     return logs
 

@@ -12,6 +12,7 @@ ROLES = {
     "action": "the action",
     "reward": "the reward",
     "episode": "the episode's id",
+    "group": "the group, whose rows are held out together",
     "time": "the time, which orders the rows",
     "done": "whether the episode ended there",
     "probability": "the probability of the action",

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 
 from poise.policy.spaces import Array
-from poise_training.database import scratch_database
+from poise_training.database import database, scratch_folder
 from poise_training.table.reading import opening
 from poise_training.table.reading.roles import Key, Roles
 from poise_training.table.reading.source import Source, TableError, label
@@ -21,7 +21,7 @@ _MEGABYTES = 256
 @contextmanager
 def loaded(data: Sequence[Any], roles: Roles) -> Iterator["Rows"]:
     items = opening.expand(data)
-    with scratch_database(_MEGABYTES) as (db, scratch):
+    with scratch_folder() as scratch, database(_MEGABYTES, scratch) as db:
         rows = Rows(db, roles)
         for number, item in enumerate(items, 1):
             frame = "the DataFrame" if len(items) == 1 else f"DataFrame {number}"
@@ -97,19 +97,21 @@ class Rows:
         return int(self.ask(f"SELECT count(*) FROM rows WHERE {condition}")[0][0])
 
     def first(self, condition: str) -> int | None:
-        found = self.ask(f"SELECT rowid FROM rows WHERE {condition} LIMIT 1")
+        found = self.ask(f"SELECT rowid FROM rows WHERE {condition} ORDER BY rowid LIMIT 1")
         return found[0][0] if found else None
 
     def has(self, condition: str) -> bool:
-        return self.first(condition) is not None
+        return bool(self.ask(f"SELECT 1 FROM rows WHERE {condition} LIMIT 1"))
 
     def chunks(self, sql: str, width: int = 1) -> Iterator[tuple[slice, Array]]:
         """An expression's values, few rows at a time. It must give `width` for each row."""
         step = max(1, _CHUNK_NUMBERS // width)
         for start in range(0, len(self), step):
             within = f"rowid >= {start} AND rowid < {start + step}"
-            values = self.db.execute(f"SELECT {sql} AS x FROM rows WHERE {within}").fetchnumpy()
-            yield slice(start, start + step), values["x"].reshape(-1, width)
+            query = f"SELECT rowid, {sql} AS x FROM rows WHERE {within}"
+            found = self.db.execute(query).fetchnumpy()
+            order = found["rowid"].argsort(kind="stable")  # DuckDB's own is any, after a join
+            yield slice(start, start + step), found["x"][order].reshape(-1, width)
 
     def among(self, sources: Sequence[bool]) -> str:
         """The condition that a row is from one of the flagged sources."""
@@ -125,4 +127,9 @@ class Rows:
 
     def where(self, row: int) -> str:
         [(source, record)] = self.ask(f"SELECT source, record FROM rows WHERE rowid = {row}")
+        if self.sources[source].is_joined:
+            [(decision,)] = self.ask(
+                f"SELECT {self.sql['request_id']} FROM rows WHERE rowid = {row}"
+            )
+            return f"{self.sources[source].name}, the decision {decision}"
         return f"{self.sources[source].name}, {self.sources[source].place(record)}"

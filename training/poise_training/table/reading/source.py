@@ -10,6 +10,8 @@ from poise.errors import PoiseError
 
 Name = tuple[str, ...]  # of a column: the keys that lead to it, where objects are nested
 
+JOINED = "joined-episodes.jsonl"
+
 _LOG_FIELDS = {"request_id", "version", "state", "action"}
 
 
@@ -31,6 +33,11 @@ class Source:
     is_log: bool = False
     torn: int = 0  # lines of a log that were cut short
 
+    @property
+    def is_joined(self) -> bool:
+        """Whether Poise made it from a log, so that its lines are not the user's."""
+        return self.is_log and self.name.endswith(JOINED)
+
 
 def is_log(keys: set[str]) -> bool:
     return keys >= _LOG_FIELDS
@@ -45,8 +52,9 @@ def label(name: Name) -> str:
 
 
 def folded(text: str) -> str:
-    """Equal for two spellings of one name, such as `Action Mask` and `action_mask`."""
-    return re.sub(r"[\s_]|(?<=[^\W\d])-|\.$", "", unicodedata.normalize("NFKC", text).casefold())
+    """Equal for two spellings of one name, such as `# Action Mask` and `action_mask`."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return re.sub(r"^#|[\s_]|(?<=[^\W\d])-|\.$", "", text)
 
 
 def printable(text: str) -> str:

@@ -98,6 +98,7 @@ def open_json_lines(db: DuckDBPyConnection, path: Path, copy: Path) -> Source:
     query = f"""
         SELECT record, json_extract_string(json, [{pointers}]) AS cells FROM {lines}
         WHERE json IS NOT NULL AND (json ->> 'made_up') IS DISTINCT FROM 'true'
+            AND NOT ({is_log(set(keys))} AND json_exists(json, 'forgotten'))
     """
     fields = {
         name: Field(f"cells[{i}]", kind == "VARCHAR")

@@ -1,11 +1,33 @@
 """A time column as numbers that sort."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
+from poise.policy.spaces import Array
 from poise_training.table.reading.column import Column
+from poise_training.table.reading.kinds import is_date
+from poise_training.table.reading.rows import Rows
+from poise_training.table.reading.source import TableError
 
 _YEAR_FIRST = r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}( .*)?"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _ADVICE = "write it as a number, or as a date such as 2026-01-31 or 2026-01-31 14:05:00"
+
+
+def moments(rows: Rows, unused: Sequence[Column]) -> Array | None:
+    """For each row, from the time or else a date that was left out. A log comes after a table."""
+    clock = None
+    if time := Column.of(rows, "time"):
+        clock = seconds(time)
+    for column in unused:
+        if clock is None and rows.has(column.filled) and is_date(column):
+            with suppress(TableError):
+                clock = seconds(column)
+    if clock is None and not any(source.is_log for source in rows.sources):
+        return None
+    sql = f"coalesce({clock or 'NULL'}, if({rows.is_logged}, 1e12 + rowid, 'nan'::DOUBLE))"
+    return Column(rows, "action").fetch(sql, float)
 
 
 def seconds(time: Column) -> str:
