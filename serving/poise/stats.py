@@ -17,7 +17,8 @@ from poise.policy.spaces import Array, Json
 
 ONE_LOOK = 1.959964  # the normal quantile of a 95% interval
 
-_SIGN_TEST = 6  # so many differences of one sign come by chance less than once in 20
+_FEW = {1: 12.706, 2: 4.303, 3: 3.183}  # Student's quantiles, where Wallace's bound is loose
+_FEWEST_EQUAL = 3  # differences, to take an environment for one with no chance in it
 
 
 class Verdict(StrEnum):
@@ -44,7 +45,7 @@ class Estimate:
         """On a difference: the policy's return, less its rival's."""
         if self.interval:
             low, high = self.interval
-        elif self.is_constant and self.mean is not None and self.count >= _SIGN_TEST:
+        elif self.is_constant and self.mean is not None and self.count >= _FEWEST_EQUAL:
             low = high = self.mean
         elif self.is_constant and self.mean == 0:
             return Verdict.ALIKE
@@ -73,7 +74,7 @@ class Estimate:
         is_known = self.verdict != Verdict.UNDECIDED
         return {
             "difference": self.mean if is_known else None,
-            "difference_interval": self.interval,
+            "difference_interval": (self.interval or [self.mean] * 2) if is_known else None,
             "verdict": self.verdict,
         }
 
@@ -127,7 +128,12 @@ def margin(values: Array) -> float:
     """Half of Student's 95% interval. It steers training, and is never shown as a claim."""
     if len(values) < 2:
         return math.inf
-    return _student(ONE_LOOK, len(values) - 1) * float(values.std(ddof=1)) / math.sqrt(len(values))
+    freedom = len(values) - 1
+    return (
+        _FEW.get(freedom, _student(ONE_LOOK, freedom))
+        * float(values.std(ddof=1))
+        / math.sqrt(len(values))
+    )
 
 
 def _student(z: float, freedom: float) -> float:

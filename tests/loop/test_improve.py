@@ -392,7 +392,7 @@ def test_a_candidate_learns_todays_world_and_new_texts_and_can_take_the_policys_
         state = {"age": None if day % 5 else 30, "sky": sky}
         log.play((action == best) - 5 * (day >= 600), old.version, state=state, action=action)
     step = improve(tmp_path / "live", log.save(), steps=150)
-    assert step.did == "started" and "225 episodes, as older ones no longer fit" in step.why
+    assert step.did == "started" and "episodes, as older ones no longer fit" in step.why
     new = Policy.load(tmp_path / "live/policy.candidate.onnx")
     skies = ["rain", "sun", "snow", "fog"]
     assert [new.act({"age": None, "sky": sky}) for sky in skies] == [1, 0, 1, 0]

@@ -110,6 +110,7 @@ def test_an_id_begins_a_new_episode_after_done_and_silence_is_0_only_once_it_has
         [(8, 2, True)],
         *episodes[3:],
     ]
+    assert [(7, 1, True)] not in episodes
     assert (counts.whole_episodes, counts.unfinished_episodes) == (2, 3)
     log.wait(8)
     assert learnt(log)[0][1:] == [

@@ -87,7 +87,7 @@ def test_the_loop(programs, tmp_path):
     for example in ("bakery.py", "chain.py"):
         shutil.copy(ROOT / "examples" / example, tmp_path)
     printed = follow(programs, tmp_path, "the-loop.md")
-    assert '{"stored":1}' in printed and "since the returns jumped" in printed
+    assert '{"stored":1}' in printed and "The candidate is clearly better" in printed
     assert (tmp_path / "decisions/report.png").exists()
     first, _ = re.findall(r"^Promoted\. (\w+)", (tmp_path / "steps.txt").read_text(), re.M)[-2:]
     assert Policy.load(tmp_path / "live/bakery.onnx").version == first  # it was rolled back

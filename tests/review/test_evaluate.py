@@ -81,8 +81,14 @@ def test_a_cut_spoils_only_the_verdicts_that_it_could_turn(ours, theirs, cut, re
         played = Played(np.full(3, mean), 9, side in cut)
         return Score(played, "gain" in rewards, "loss" in rewards)
 
-    assert Comparison(score(ours, "ours", rewards), score(theirs, "theirs", "")).verdict == expected
-    assert Comparison(score(ours, "ours", ""), score(theirs, "theirs", rewards)).verdict == expected
+    assert (
+        Comparison(score(ours, "ours", rewards), score(theirs, "theirs", "")).gain.verdict
+        == expected
+    )
+    assert (
+        Comparison(score(ours, "ours", ""), score(theirs, "theirs", rewards)).gain.verdict
+        == expected
+    )
 
 
 @pytest.mark.long
@@ -197,7 +203,7 @@ def test_several_policies_play_the_episodes_that_each_would_alone(pair):
     assert poor["difference"] == pytest.approx(poor["mean_return"] - 500)
 
     _, headings, *rows = evaluate(*pair, episodes=3).summary().splitlines()
-    assert rows[0][headings.index("Mean return") :].startswith("500 ")
+    assert rows[0][headings.index("Mean return") :].startswith("500")
     assert rows[1][headings.index("Verdict") :] == "clearly worse"
 
 

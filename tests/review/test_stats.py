@@ -25,11 +25,13 @@ def compared(ours, theirs, cut_short=0):
     return Comparison(score(ours), score(theirs))
 
 
-@pytest.mark.parametrize(("count", "excess"), [(3, 0.15), (6, 0.015), (11, 0.003), (121, 0.0001)])
+@pytest.mark.parametrize(
+    ("count", "excess"), [(2, 0.001), (3, 0.001), (6, 0.015), (11, 0.003), (121, 0.0001)]
+)
 def test_the_margin_is_just_over_students(count, excess):
     values = np.zeros(count)
     values[0] = count  # the standard error is then 1
-    assert 1 <= margin(values) / stats.t.ppf(0.975, count - 1) <= 1 + excess
+    assert 0.9999 <= margin(values) / stats.t.ppf(0.975, count - 1) <= 1 + excess
 
 
 def test_for_clicks_it_is_wilsons_interval():
@@ -65,8 +67,8 @@ def test_one_value_or_equal_ones_give_no_interval():
         ([1, 3], [0, 0], "not clearly different"),
         ([0, 0], [1, 3], "not clearly different"),
         ([1, 3], [1, 3], "not clearly different"),
-        ([1] * 5, [0] * 5, "cannot tell"),
-        ([1] * 6, [0] * 6, "clearly better"),
+        ([1] * 2, [0] * 2, "cannot tell"),
+        ([1] * 3, [0] * 3, "clearly better"),
     ],
 )
 def test_a_verdict_needs_the_whole_interval(ours, theirs, verdict):

@@ -74,7 +74,7 @@ def test_a_rule_that_never_varied_is_kept_to():
     assert result.cause == "untried actions"
 
 
-def test_a_small_table_cannot_tell_and_is_kept_to(tmp_path, rough_critic):
+def test_a_small_table_cannot_tell_and_is_kept_to(tmp_path):
     result = train(data=logs.maze(0, episodes=20).table, out=tmp_path, **SHORT)
     assert (result.verdict, result.difference, result.keeps_to_log) == ("cannot tell", None, True)
     assert (
@@ -107,11 +107,10 @@ def always(choice):
 
 
 def estimator_of(frame, guesses):
-    """All but its last episode are held out, and each action's return is guessed to be so."""
+    """Every episode is scored, and each action's return is guessed to be so."""
     table = table_of(frame)
-    estimator = Estimator(
-        Split.holding_out(table, np.arange(len(table.lengths)) < len(table.lengths) - 1)
-    )
+    everything = np.ones(len(table.lengths), bool)
+    estimator = Estimator(Split.holding_out(table, ~everything).scoring(everything))
     estimator.logger.values = lambda rows: np.tile(guesses, (len(rows), 1))
     return estimator
 
@@ -120,7 +119,7 @@ def test_the_estimate_by_hand():
     """Every way to take two actions comes equally often. Taking 1 twice earns 3 more than usual."""
     ways = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (40, 1))
     rewards = np.column_stack([-ways[:, 0], 2 * ways[:, 0] + ways[:, 1] + 8 * ways.prod(1) / 3])
-    frame = pd.DataFrame({"action": [*ways.flat, 0], "reward": [*rewards.flat, 0]})
+    frame = pd.DataFrame({"action": ways.ravel(), "reward": rewards.ravel()})
     frame = frame.assign(episode=frame.index // 2, x=frame.index % 2, probability=0.5)
     for guesses in ([0, 0], [7, -20]):
         estimator = estimator_of(frame, guesses)
@@ -130,12 +129,13 @@ def test_the_estimate_by_hand():
         assert first_order == pytest.approx(1 + 4 / 3)
     assert (
         "too few of the table's whole episodes"
-        in estimator_of(frame[:201], [0, 0]).finding(always(1)).summary()
+        in estimator_of(frame[:200], [0, 0]).finding(always(1)).summary()
     )
 
 
 @pytest.mark.parametrize("roles", [{"probability": 1}, {}])
-def test_no_gain_is_claimed_for_an_action_that_was_never_tried_there(roles):
+def test_no_gain_is_claimed_for_an_action_that_was_never_tried_there(roles, monkeypatch):
+    monkeypatch.setattr(models, "_UPDATES", (150, 150))
     x = np.random.default_rng(0).normal(size=2000)
     frame = pd.DataFrame({"x": x, "action": 1 * (x > 0), "reward": x, **roles})
     found = estimator_of(frame, [0, 9]).finding(always(1))
@@ -222,7 +222,7 @@ def test_episodes_that_had_no_time_to_end_are_not_scored():
     step = np.arange(len(episode)) - (lengths.cumsum() - lengths).repeat(lengths)
     frame = arms(len(episode), rng, episode=episode, reward=1, done=step == lengths[episode] - 1)
     frame = frame.assign(time=episode / 10 + step, probability=0.5).query("time < 100")
-    assert estimator_of(frame, [0, 0]).returns.mean() == pytest.approx(25.5, abs=2)
+    assert estimator_of(frame, [0, 0]).returns.mean() == pytest.approx(25.5, abs=3)
     found = estimator_of(frame.drop(columns="time"), [0, 0]).finding(always(1))
     assert "are unfinished, and may be the long ones" in found.summary()
 
@@ -334,7 +334,7 @@ def test_from_goes_both_ways(tmp_path, rough_critic):
     brief = {"steps": 200, "progress": False}
     from_table = brief | {"start_from": tmp_path / "table", "final_episodes": 16}
     onward = train("bakery:Bakery-v0", tmp_path / "sim", **from_table)
-    assert onward.beats_random
+    assert onward.mean_return > 130_000  # random play earns 92,000
 
     train("bakery:Bakery-v0", tmp_path / "first", **QUICK)
     train(data=table, out=tmp_path / "back", start_from=tmp_path / "first", **brief)

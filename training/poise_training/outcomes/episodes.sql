@@ -66,7 +66,7 @@ WITH earned AS (
 SELECT
     place, time, decision, writer, hash(version) AS version, episode IS NULL AS is_alone,
     coalesce(episode, decision) AS id,
-    earned.reward, paid_place, paid_time, done_time,
+    earned.reward, paid_place, paid_time, done_time, earned.done IS false AS promises_more,
     coalesce(earned.done, episode IS NULL AND earned.reward IS NOT NULL) AS done
 FROM decisions LEFT JOIN earned USING (place)
 WHERE policy = getvariable('policy') AND NOT is_v2;
@@ -104,6 +104,7 @@ SELECT
     count(*) AS length,
     coalesce(sum(reward), 0) AS total,
     bool_or(done) AS is_done,
+    bool_or(promises_more) AS promises_more,
     min(done_time) AS done_time,
     max(paid_time) AS paid_time,
     min(version) = max(version) AS has_one_version
@@ -146,9 +147,10 @@ SELECT
         ELSE last_time + getvariable('silence')
     END AS closes,
     closes <= getvariable('now') AS is_closed,
-    is_closed OR coalesce(
-        (is_done OR is_single) AND last_time + getvariable('wait') <= getvariable('now'), false
-    ) AS is_ripe,
+    is_closed OR (
+        (is_done OR (is_single AND NOT promises_more))
+        AND last_time + getvariable('wait') <= getvariable('now')
+    ) IS true AS is_ripe,
     CASE
         WHEN NOT is_alone AND start_time <= getvariable('whole_from') THEN 'cut'
         WHEN NOT is_alone AND (part <= last_part OR reach > sums.start) THEN 'incomplete'
@@ -176,10 +178,10 @@ WHERE delay > 0 AND outcomes.reward != 0;
 -- decisions count only up to the first whose reward is still due; and none count from before
 -- rewards were sent at all.
 CREATE VIEW learnable_episodes AS
-SELECT *, status = 'whole' OR is_single AS has_ended FROM intact_episodes
-WHERE last_place >= (SELECT min(start) FROM episodes WHERE paid_time IS NOT NULL) AND NOT (
-    is_single AND start >= (
+SELECT *, status = 'whole' OR is_ripe AS has_ended FROM intact_episodes
+WHERE last_place >= (SELECT min(start) FROM episodes WHERE paid_time IS NOT NULL) AND (
+    NOT is_single OR has_ended AND start < (
         SELECT coalesce(min(start), 9e18) FROM intact_episodes
-        WHERE is_single AND NOT (is_done OR is_ripe)
+        WHERE is_single AND paid_time IS NULL AND NOT is_ripe
     )
 );

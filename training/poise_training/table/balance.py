@@ -31,13 +31,14 @@ def misfit(table: Table, rows: Array, probabilities: Array) -> str | None:
     weights = 1 / _rounded_up(probabilities)
     slicings = list(_slicings(table, rows))
     z = NormalDist().inv_cdf(1 - _LEVEL / max(1, len(slicings)))
+    worst, largest = None, 1.0
     for cause, slices in slicings:
         likeliest = _likeliest(slices[~is_test], actions[~is_test], weights[~is_test], slices.max())
         ratios = (weights * (actions == likeliest[slices]))[is_test]
         sample = Sample(np.bincount(units, ratios), np.bincount(units))
-        if sample.mean - sample.margins(z)[0] > 1:
-            return cause
-    return None
+        if (least := sample.mean - sample.margins(z)[0]) > largest:
+            worst, largest = cause, least
+    return worst
 
 
 def _slicings(table: Table, rows: Array) -> Iterator[tuple[str, Array]]:

@@ -13,6 +13,8 @@ from poise_training.table import caution
 from poise_training.table.estimate import Estimator
 from poise_training.table.learners import Learners, finished
 
+_FEWEST_EPISODES = 10  # held out
+
 
 class Choice(NamedTuple):
     candidate: Candidate
@@ -59,7 +61,7 @@ def gain_in_all_rows(estimator: Estimator, values: Values) -> Estimate:
 
 def _objection(estimator: Estimator, values: Values) -> Cause | None:
     """Held-out rows show whether it fits noise, and real returns whether it misses a late cost."""
-    if not estimator.can_score:
+    if not estimator.can_score or len(estimator.returns) < _FEWEST_EPISODES:
         return Cause("small table", "too few episodes are finished", "a table with more outcomes")
     steps = estimator.steps(values)
     if not estimator.is_supported(steps):

@@ -151,7 +151,7 @@ class Estimator:
             what = "decisions" if self.table.is_one_step else "whole episodes"
             return Estimate.unknown(count, f"too few of the table's {what} go as it would")
 
-        surprises = self._onward - steps.guesses
+        surprises = self._onward - steps.guesses.clip(self._onward.min(), self._onward.max())
         gains = self._by_episode((weights - before) * surprises)
         # The heaviest weight and the largest surprise may yet meet in one episode.
         extremes = (weights.max() - 1) * np.array([surprises.min(), surprises.max()])

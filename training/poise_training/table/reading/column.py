@@ -149,7 +149,7 @@ class Column:
         is_stray = f"lambda x: {_item('x')} IS NULL AND lower(x) NOT IN {_GAPS}"
         has_strays = f"len(list_filter({self._items}, {is_stray})) > 0"
         is_uneven = f"len({self._items}) != {self.width} OR {has_strays}"
-        return self.rows.first(f"{self.filled} AND ({is_uneven})")
+        return self.rows.first(f"{self.filled} AND ({is_uneven})", self.width)
 
     def commonest(self, limit: int) -> dict[str, int]:
         query = f"""

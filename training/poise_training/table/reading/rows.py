@@ -12,16 +12,16 @@ from poise_training.database import database, scratch_folder
 from poise_training.table.reading import opening
 from poise_training.table.reading.roles import Key, Roles
 from poise_training.table.reading.source import Source, TableError, label
-from poise_training.table.reading.text_files import check_rejects
+from poise_training.table.reading.text_files import LOADING_MEGABYTES, check_rejects, limit_memory
 
 _CHUNK_NUMBERS = 500_000
-_MEGABYTES = 256
+_SCANNING_MEGABYTES = 96
 
 
 @contextmanager
 def loaded(data: Sequence[Any], roles: Roles) -> Iterator["Rows"]:
     items = opening.expand(data)
-    with scratch_folder() as scratch, database(_MEGABYTES, scratch) as db:
+    with scratch_folder() as scratch, database(LOADING_MEGABYTES, scratch) as db:
         rows = Rows(db, roles)
         for number, item in enumerate(items, 1):
             frame = "the DataFrame" if len(items) == 1 else f"DataFrame {number}"
@@ -88,7 +88,7 @@ class Rows:
 
     def make_room(self) -> None:
         """Once all is joined and sorted, DuckDB only scans, and the arrays need its memory."""
-        self.db.execute("SET memory_limit = '96MB'")
+        limit_memory(self.db, _SCANNING_MEGABYTES)
 
     def ask(self, query: str) -> list[tuple[Any, ...]]:
         return self.db.execute(query).fetchall()
@@ -96,9 +96,15 @@ class Rows:
     def count(self, condition: str) -> int:
         return int(self.ask(f"SELECT count(*) FROM rows WHERE {condition}")[0][0])
 
-    def first(self, condition: str) -> int | None:
-        found = self.ask(f"SELECT rowid FROM rows WHERE {condition} ORDER BY rowid LIMIT 1")
-        return found[0][0] if found else None
+    def first(self, condition: str, width: int = 1) -> int | None:
+        """A condition that takes `width` items apart is tried on few rows at a time."""
+        step = max(1, _CHUNK_NUMBERS // width)
+        for start in range(0, len(self), step):
+            within = f"rowid >= {start} AND rowid < {start + step}"
+            query = f"SELECT min(if({condition}, rowid, NULL)) FROM rows WHERE {within}"
+            if (row := self.ask(query)[0][0]) is not None:
+                return int(row)
+        return None
 
     def has(self, condition: str) -> bool:
         return bool(self.ask(f"SELECT 1 FROM rows WHERE {condition} LIMIT 1"))

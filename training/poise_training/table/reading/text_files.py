@@ -14,12 +14,17 @@ from duckdb import DuckDBPyConnection
 from poise.policy.spaces import shown
 from poise_training.table.reading.source import Field, Name, Source, TableError, is_log, literal
 
+LOADING_MEGABYTES = 256
+
+_MEGABYTES_FOR_A_CHARACTER = 0.1  # of a line, as DuckDB parses 2,048 lines at once
+_MOST_MEGABYTES = 2000
 _TOP_ROWS = 50  # the header is among them
 _WHOLE_FIELDS = ("action", "action_mask")
 
 
 def open_csv(db: DuckDBPyConnection, path: Path, copy: Path) -> Source:
     _copy(path, copy, errors="strict")
+    _allow_for(db, copy)
     sniffing = "SELECT Delimiter FROM sniff_csv(?, ignore_errors = true, null_padding = true)"
     [(delimiter,)] = db.execute(sniffing, [str(copy)]).fetchall()
     skipped, header = _header(path, delimiter)
@@ -69,6 +74,7 @@ def check_rejects(db: DuckDBPyConnection, source: Source) -> None:
 
 def open_json_lines(db: DuckDBPyConnection, path: Path, copy: Path) -> Source:
     _copy(path, copy, errors="replace")  # a kill may tear a line within a character
+    _allow_for(db, copy)
     lines = f"""(
         SELECT row_number() OVER () AS record, if(json ^@ '{{', json, NULL) AS json
         FROM read_ndjson_objects({literal(str(copy))}, ignore_errors = true)
@@ -105,6 +111,20 @@ def open_json_lines(db: DuckDBPyConnection, path: Path, copy: Path) -> Source:
         for i, (name, kind) in enumerate(leaves.items(), 1)
     }
     return Source(str(path), query, fields, place, is_log(set(keys)), torn or 0)
+
+
+def limit_memory(db: DuckDBPyConnection, megabytes: int) -> None:
+    """To so much, and what the longest lines need besides."""
+    [(longest,)] = db.execute("SELECT coalesce(getvariable('longest_line'), 0)").fetchall()
+    allowance = min(int(longest * _MEGABYTES_FOR_A_CHARACTER), _MOST_MEGABYTES)
+    db.execute(f"SET memory_limit = '{megabytes + allowance}MB'")
+
+
+def _allow_for(db: DuckDBPyConnection, copy: Path) -> None:
+    with copy.open("rb") as file:
+        longest = max(map(len, islice(file, _TOP_ROWS)), default=0)
+    db.execute(f"SET VARIABLE longest_line = greatest(getvariable('longest_line'), {longest})")
+    limit_memory(db, LOADING_MEGABYTES)
 
 
 def _leaves(structure: dict[str, Any], above: Name) -> Iterator[tuple[Name, Any]]:
