@@ -452,3 +452,16 @@ def test_fifty_episodes_are_learnt_from_however_long_they_are(tmp_path, monkeypa
     for i, state in enumerate(NOISE[:1200].reshape(-1, 4).tolist()):
         log.reward(i, decision=log.decide(i // 5, state=state, action=i % 2), done=i % 5 == 4)
     assert "learnt from 50 episodes" in improve(tmp_path / "p.onnx", log.save(), steps=5).why
+
+
+def test_an_episode_that_holds_a_trial_up_is_named(tmp_path):
+    live = Live(tmp_path)
+    for _ in range(2):
+        live.log.decide("endless", live.old)
+    live.log.try_out(NOISE[:20], NOISE[:20])
+    assert "That episode has the decision w-2-" in live.step().why
+
+
+def test_judging_a_trial_needs_no_torch():
+    check = "import sys, poise_training.improving.step; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([BIN / "python", "-c", check]).returncode == 0

@@ -10,8 +10,7 @@ from poise.environments import global_random
 from poise.errors import UsageError
 from poise.files import merge, read_toml
 from poise_training import presets
-from poise_training.durations import Duration
-from poise_training.outcomes.log import USUAL_WINDOW
+from poise_training.durations import USUAL_WINDOW, Duration
 from poise_training.repeats.plan import Plan
 from poise_training.repeats.repeat import Repeat
 from poise_training.repeats.start import plan_to_resume, repeat_on_data, repeat_on_simulator

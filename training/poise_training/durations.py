@@ -7,6 +7,8 @@ from poise.errors import UsageError
 
 Duration = str | timedelta
 
+USUAL_WINDOW = "7d"  # for which an episode's rewards may still come
+
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _LONGEST = 100 * 365 * _SECONDS["d"]
 

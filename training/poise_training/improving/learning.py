@@ -21,10 +21,11 @@ from poise_training.settings import Settings
 from poise_training.table import caution
 from poise_training.table.choice import gain_in_all_rows
 from poise_training.table.estimate import Estimator
+from poise_training.table.facts import facts_of
 from poise_training.table.learners import Learners, finished
 from poise_training.table.run import prepared, settings_for
 from poise_training.table.source import Reading
-from poise_training.table.split import Split, facts_of
+from poise_training.table.split import Split
 from poise_training.table.table import Table
 
 FEWEST_DEPARTURES = 100  # from what was usual; with fewer, nothing shows what else would work

@@ -11,7 +11,8 @@ from poise.policy.spaces import Array
 from poise.stats import Verdict, mean_of
 from poise_training.replay import Batch
 from poise_training.table import models
-from poise_training.table.split import ONE_IN, Split
+from poise_training.table.facts import ONE_IN
+from poise_training.table.split import Split
 from poise_training.table.table import Table
 
 _HALVINGS = 4

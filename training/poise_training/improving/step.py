@@ -16,11 +16,12 @@ from poise.policy import Policy
 from poise.policy.spaces import Json
 from poise.service.policies.succession import obstacle
 from poise.stats import Verdict
-from poise_training.durations import Duration
+from poise_training.durations import USUAL_WINDOW, Duration
 from poise_training.improving.files import PolicyFiles
-from poise_training.outcomes.log import USUAL_WINDOW, Episodes, Log, opened
+from poise_training.outcomes.log import Episodes, Log, opened
 from poise_training.outcomes.standing import Standing, wait_for
 from poise_training.settings import Settings
+from poise_training.table.facts import is_for_episodes
 from poise_training.table.reading.logs import as_table
 from poise_training.table.source import Reading
 
@@ -282,9 +283,4 @@ def _check_episodes(episodes: Episodes, *policies: Policy | None) -> None:
 
 
 def _plays_episodes(*policies: Policy | None) -> bool:
-    """A file from before lengths were recorded does, if a simulator trained it or it has memory."""
-    for about in (policy.metadata for policy in policies if policy):
-        length = (about.evaluation or about.data or {}).get("episode_length")
-        if length > 1 if length else about.evaluation or about.history:
-            return True
-    return False
+    return any(is_for_episodes(policy.metadata) for policy in policies if policy)

@@ -16,10 +16,9 @@ import numpy as np
 from poise.errors import PoiseError, UsageError
 from poise.policy.spaces import Array, shown
 from poise_training.database import database, scratch_folder
-from poise_training.durations import Duration, seconds_in
+from poise_training.durations import USUAL_WINDOW, Duration, seconds_in
 
 CURRENT_FILE = "decisions.jsonl"
-USUAL_WINDOW = "7d"
 
 _FULL_FILES = ("decisions-*.jsonl", "decisions-*.jsonl.gz")
 _MEGABYTES = 1000

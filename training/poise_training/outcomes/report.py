@@ -7,9 +7,9 @@ from pathlib import Path
 from poise.errors import PoiseError, UsageError
 from poise.policy.spaces import Json
 from poise.stats import Estimate, Verdict
-from poise_training.durations import Duration
+from poise_training.durations import USUAL_WINDOW, Duration
 from poise_training.outcomes import sequence
-from poise_training.outcomes.log import USUAL_WINDOW, Counts, Log, opened
+from poise_training.outcomes.log import Counts, Log, opened
 from poise_training.outcomes.standing import Standing, name_of
 
 _NO_TRIAL = {"trial": None, **Estimate(None, None, 0).figures(), "episodes_needed": None}

@@ -31,7 +31,7 @@ class Standing:
         self.gain = self._unless_late(self.sides.difference(), log)
         self.episodes_needed = self.sides.episodes_needed(self.gain)
         self._outlook = self._outlier(log) or self._needs()
-        self._wait = wait_for(self.begun.only(slice(self.gain.count, None)), log)
+        self._wait = self._waiting(log)
 
     @property
     def verdict(self) -> Verdict:
@@ -95,6 +95,14 @@ class Standing:
             f"{len(rewards.starts):,} rewards came after the window, and more like them could turn "
             f"the verdict; they took up to {longest}, so raise --reward-window",
         )
+
+    def _waiting(self, log: Log) -> str | None:
+        waiting = self.begun.only(slice(self.gain.count, None))
+        words = wait_for(waiting, log)
+        if np.count_nonzero(waiting.ages >= 0) > max(self.gain.count, len(waiting.ages) / 2):
+            decision = log.decision_in(int(waiting.starts[0]))  # it holds most of the evidence up
+            return f"{words} That episode has the decision {decision}."
+        return words
 
     def _needs(self) -> str | None:
         if self.verdict != Verdict.ALIKE:

@@ -18,9 +18,10 @@ from poise_training.settings import Settings
 from poise_training.simulator.probe import Simulator
 from poise_training.simulator.scorer import Scorer
 from poise_training.table.estimate import Estimator
+from poise_training.table.facts import ONE_IN, facts_of
 from poise_training.table.run import TableResult, with_finding
 from poise_training.table.source import Reading
-from poise_training.table.split import ONE_IN, Split, facts_of
+from poise_training.table.split import Split
 
 
 class Entrant(NamedTuple):

@@ -8,13 +8,13 @@ import numpy as np
 from poise.errors import UsageError
 from poise.policy import Policy
 from poise.stats import Estimate
-from poise_training.durations import Duration
-from poise_training.outcomes.log import USUAL_WINDOW
+from poise_training.durations import USUAL_WINDOW, Duration
 from poise_training.run import process
 from poise_training.table import models
 from poise_training.table.estimate import Estimator, Finding
+from poise_training.table.facts import Fold
 from poise_training.table.source import Reading
-from poise_training.table.split import Fold, Split
+from poise_training.table.split import Split
 from poise_training.table.table import Table
 
 

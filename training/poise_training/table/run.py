@@ -19,8 +19,9 @@ from poise_training.settings import FITTED, MEANING, Fitted
 from poise_training.table import caution
 from poise_training.table.choice import Choice, better_of, choose
 from poise_training.table.estimate import Estimator, Finding
+from poise_training.table.facts import facts_of
 from poise_training.table.learners import Learners
-from poise_training.table.split import Split, facts_of
+from poise_training.table.split import Split
 from poise_training.table.table import Table
 
 _UPDATES = 3000, 6000  # the fewest and the most, by default

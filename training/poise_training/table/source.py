@@ -9,8 +9,7 @@ from typing import Any
 
 from poise.errors import needing_extra
 from poise.policy.metadata import Metadata
-from poise_training.durations import Duration, seconds_in
-from poise_training.outcomes.log import USUAL_WINDOW
+from poise_training.durations import USUAL_WINDOW, Duration, seconds_in
 from poise_training.table.table import Table
 
 

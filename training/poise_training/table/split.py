@@ -2,39 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from poise.errors import PoiseError
-from poise.policy.metadata import Metadata
-from poise.policy.spaces import Array, Json
+from poise.policy.spaces import Array
 from poise_training.outliers import tamed
 from poise_training.replay import Replay, States, Uniform
 from poise_training.seeds import Purpose, rng_for
 from poise_training.settings import Settings
+from poise_training.table.facts import ONE_IN
 from poise_training.table.table import Table, sums_onward
 
-ONE_IN = 5
-
 _MOST_SCORED_ROWS = 200_000
-
-
-class Fold(NamedTuple):
-    """What a policy's file says of the episodes that had no part in making it."""
-
-    one_in: int = ONE_IN  # those whose keys are multiples of this
-    group: str | None = None
-
-    @classmethod
-    def of(cls, policy: Metadata) -> "Fold":
-        return cls(**(policy.data or {}).get("held_out", {}))
-
-
-def facts_of(table: Table, one_in: int = ONE_IN) -> Json:
-    """What the file of a policy that learnt from it says of the table."""
-    held_out = Fold(one_in, table.group)._asdict()
-    return {"held_out": held_out, "episode_length": len(table) / len(table.lengths)}
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,15 @@ import numpy as np
 from poise.policy.actions import Actions
 from poise.policy.metadata import Metadata
 from poise.policy.spaces import Array
-from poise_training.durations import Duration
-from poise_training.outcomes.log import USUAL_WINDOW
+from poise_training.durations import USUAL_WINDOW, Duration
 from poise_training.problem import Problem
+from poise_training.table.facts import Fold
 from poise_training.table.reading import actions, episodes, groups, keys, logs, sampling, states
 from poise_training.table.reading.column import Column
 from poise_training.table.reading.roles import ROLES, Roles
 from poise_training.table.reading.rows import Rows, loaded
 from poise_training.table.reading.source import TableError, counted, printable
 from poise_training.table.reading.times import moments
-from poise_training.table.split import Fold
 from poise_training.table.table import Table
 
 
