@@ -280,7 +280,7 @@ def test_a_policy_for_episodes_is_not_judged_decision_by_decision(tmp_path, fact
     live.log.lines.clear()
     for i in range(600):
         live.log.reward(NOISE[i] + i % 2, decision=live.log.decide(i, [live.old, live.new][i % 2]))
-    assert "no episode has gone beyond its first decision" in live.step().why
+    assert "few episodes have gone beyond their first decision" in live.step().why
 
 
 def test_a_stalled_trial_names_the_decision_and_goes_on_once_it_is_forgotten(tmp_path):
@@ -439,7 +439,12 @@ def test_a_candidate_is_scored_only_on_rows_that_it_did_not_learn_from(tmp_path)
     for i, state in enumerate(NOISE[:12_000].reshape(600, 20).tolist()):
         log.play(NOISE[-i], state=state, action=i % 2)
     improve(tmp_path / "p.onnx", log.save(), steps=400)
-    [found] = evaluate(tmp_path / "p.candidate.onnx", data=log.folder).rows()
+    assert (
+        "may still get rewards"
+        in evaluate(tmp_path / "p.candidate.onnx", data=log.folder).summary()
+    )
+    both = tmp_path / "p.candidate.onnx", tmp_path / "p.onnx"
+    found, _ = evaluate(*both, data=log.folder, reward_window="0s").rows()
     assert found["verdict"] == "not clearly different" and 90 < found["episodes"] < 150
     untrained(tmp_path / "old.onnx", gym.spaces.Box(-9, 9, (20,)), data={"learnt_episodes": 9})
     assert "version 0.2 trained it" in evaluate(tmp_path / "old.onnx", data=log.folder).summary()
@@ -465,3 +470,45 @@ def test_an_episode_that_holds_a_trial_up_is_named(tmp_path):
 def test_judging_a_trial_needs_no_torch():
     check = "import sys, poise_training.improving.step; sys.exit('torch' in sys.modules)"
     assert subprocess.run([BIN / "python", "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize(("length", "did"), [(1, "withdrew"), (28, "waited")])
+def test_ids_that_never_end_are_compared_decision_by_decision(tmp_path, length, did):
+    live = Live(tmp_path, data={"episode_length": length})
+    trial, live.log.trial = live.log.trial, None
+    for i in range(1000):
+        live.log.trial = trial if i >= 50 else None
+        is_ours = i >= 50 and i % 50 < 5
+        decision = live.log.decide(i % 50, live.new if is_ours else live.old)
+        live.log.reward(NOISE[i] - 4.5 * is_ours, decision=decision)
+    step = live.step(reward_window="7d")
+    assert step.did == did and ("looks broken" in step.why or "50 began before it" in step.why)
+
+
+def test_one_id_that_came_back_or_one_slow_clock_holds_nothing_up(tmp_path):
+    live = Live(tmp_path, data={"episode_length": 1.003})
+    live.log.decide("back", live.old)
+    live.log.days += 30
+    live.log.decide("back", live.old)
+    for i in range(700):
+        live.log.reward(NOISE[i] + i % 2, decision=live.log.decide(i, [live.old, live.new][i % 2]))
+    live.log.lines[300]["time"] = "2023-01-01T00:00:00.000Z"
+    live.log.wait(0.01)
+    assert live.step(reward_window="10m").did == "promoted"
+
+
+@pytest.mark.parametrize("sent", [{"episode": True}, {"done": False}])
+def test_a_cost_whose_payoff_is_still_to_come_is_no_breakage(tmp_path, sent):
+    live = Live(tmp_path)
+    for i in range(200):
+        decision = live.log.decide(i if "episode" in sent else None, [live.old, live.new][i % 2])
+        live.log.reward(-(i % 2), decision=decision, done=sent.get("done"))
+    assert live.step(reward_window="7d").did == "waited"
+
+
+def test_it_learns_though_the_newest_episodes_are_of_a_group_that_is_held_out(tmp_path):
+    untrained(tmp_path / "p.onnx")
+    log = Writer(tmp_path / "log")
+    for i, state in enumerate(NOISE[:1200].reshape(-1, 4).tolist()):
+        log.play(NOISE[i], state=state, action=i % 2, group="shop0")
+    assert improve(tmp_path / "p.onnx", log.save(), steps=5).did == "started"

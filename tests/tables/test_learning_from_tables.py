@@ -12,7 +12,7 @@ import tritonclient.http as triton
 import exact
 import logs
 import toys
-from poise import Client, Policy
+from poise import Client, Policy, evaluate
 from poise.errors import PoiseError, UsageError
 from poise_training import presets, train
 from poise_training.table import balance, models
@@ -250,6 +250,7 @@ def test_evaluate_gives_the_figure_that_train_did(tmp_path, rough_critic):
     assert same["difference_interval"] == pytest.approx(result.difference_interval)
     assert (other["episodes"], other["agreement"]) == (result.episodes, result.agreement)
     assert 300 < result.episodes < 500
+    assert "with shop as the group" in evaluate(tmp_path, data=frame.drop(columns="shop")).summary()
 
 
 def test_half_of_the_held_out_rows_choose_a_seed_and_the_others_report(
@@ -287,6 +288,8 @@ def test_tables_that_show_nothing(tmp_path, rough_critic):
     with pytest.raises(PoiseError, match="too few steps to learn from"):
         train(data=frame.assign(episode=frame.index, done=False), out=tmp_path / "no", **SHORT)
     train(data=frame, out=tmp_path, **SHORT)
+    assert "with other rewards" in evaluate(tmp_path, data=frame.assign(reward=frame.a)).summary()
+    assert "too few finished" in evaluate(tmp_path, data=frame[:1]).summary()
     frame.assign(reward=0).to_csv(tmp_path / "none.csv", index=False)
     assert run("evaluate", tmp_path, "--data", tmp_path / "none.csv").exit_code == 4
     with pytest.raises(UsageError, match="n_step does not apply"):

@@ -99,8 +99,7 @@ class Lesson:
 
 def _centred(table: Table, settings: Settings) -> Table:
     """Where all episodes have one length, that changes no choice, and leaves far less to fit."""
-    lengths = table.lengths[table.finished]
-    is_fixed = len(lengths) > 1 and 1 < lengths.min() == table.lengths.max()
+    is_fixed = table.finished.sum() > 1 and table.has_one_length and table.lengths.max() > 1
     if not is_fixed or settings.clip_rewards:
         return table
     rewards = tamed(table.rewards)

@@ -31,6 +31,8 @@ def recent(table: Table, fewest: int) -> Table:
     usable = newest_first[: counts[-1]]
     usable = usable[table.keys[usable] % np.uint64(ONE_IN) > 0]  # the others decide nothing
     judges = np.sort(usable[: len(usable) // 2 : 2])
+    if table.finished[usable].sum() < fewest:
+        return table
     losses = [_losses(table, newest_first[:count], judges) for count in counts]
     best = min(losses, key=np.sum)
     count = next(

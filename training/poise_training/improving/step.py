@@ -19,9 +19,9 @@ from poise.stats import Verdict
 from poise_training.durations import USUAL_WINDOW, Duration
 from poise_training.improving.files import PolicyFiles
 from poise_training.outcomes.log import Episodes, Log, opened
-from poise_training.outcomes.standing import Standing, wait_for
+from poise_training.outcomes.standing import Standing, endless_breakage, wait_for
 from poise_training.settings import Settings
-from poise_training.table.facts import is_for_episodes
+from poise_training.table.facts import episode_length
 from poise_training.table.reading.logs import as_table
 from poise_training.table.source import Reading
 
@@ -124,24 +124,26 @@ class _Loop:
         version = candidate.version
         sides = (version, self._incumbent and self._incumbent.version)
         trial = next((each for each in reversed(self._log.trials()) if each[:2] == sides), None)
-        ended = self._files.trials_ended().get(version, 0)
-        standing = trial and Standing(trial, self._log, after=ended)
-        if standing is None or not len(standing.begun.starts):
-            why = f"The log has no episode of the trial of {version} yet.{self._others()}"
-            return Step("waited", why, version)
-        _check_episodes(standing.begun, self._incumbent, candidate)
-        if reason := self._reason_to_withdraw(standing, candidate):
+        if trial is None:
+            return self._wait_for_traffic(version)
+        standing = Standing(trial, self._log, after=self._files.trials_ended().get(version, 0))
+        policies = [policy.metadata for policy in (self._incumbent, candidate) if policy]
+        length = max(map(episode_length, policies))
+        if reason := self._reason_to_withdraw(standing, candidate, length):
             return self._withdraw(reason, standing)
+        if not len(standing.begun.starts):
+            return self._wait_for_traffic(version)
+        _check_episodes(standing.begun, length)
         hindrance = None
         if standing.verdict == Verdict.BETTER:
-            hindrance = _reason_not_to_promote(standing, min_episodes, self._incumbent, candidate)
+            hindrance = self._reason_not_to_promote(standing, min_episodes, length)
             if hindrance is None:
                 return self._promote(standing)
         return Step("waited", standing.summary(hindrance), version, evidence=standing.figures())
 
     def start(self, tables: Reading, chosen: dict[str, Any]) -> Step:
         log, earlier = self._log, self._earlier
-        _check_episodes(log.episodes(), earlier)
+        _check_episodes(log.episodes(), episode_length(earlier.metadata) if earlier else 1)
         room = _MOST_NUMBERS // (earlier.space.size + earlier.output_size if earlier else 1)
         since = log.start_of_latest(min(_MOST_DECISIONS, room), _FEWEST_EPISODES)
         older = [] if since else tables.listed()  # they come before all that is in the log
@@ -182,19 +184,44 @@ class _Loop:
             raise PolicyError(problem)
         return candidate
 
-    def _reason_to_withdraw(self, standing: Standing, candidate: Policy) -> str | None:
+    def _reason_to_withdraw(
+        self, standing: Standing, candidate: Policy, length: float
+    ) -> str | None:
         if standing.verdict == Verdict.BETTER:
             return None
         if standing.verdict == Verdict.WORSE:
             return standing.finding()
         if broken := standing.breakage():
             return broken
-        if standing.gain.count and self._log.is_filled_by(standing.trial):
+        if not standing.gain.count:
+            return endless_breakage(standing.trial, self._log, 2 * length)
+        if self._log.is_filled_by(standing.trial):
             advice = "The log cannot hold a longer trial; see --decision-log-bytes."
             return f"{standing.finding()} {advice}"
         if self._should_make_way(standing, candidate):
             return f"{standing.finding()} There are now twice as many episodes to learn from."
         return None
+
+    def _reason_not_to_promote(
+        self, standing: Standing, min_episodes: int, length: float
+    ) -> str | None:
+        counted = standing.counted
+        if length >= 2 > counted.lengths.mean() and not counted.are_done.any():
+            return "But few episodes have gone beyond their first decision, and none is done."
+        sides = standing.candidate_episodes, standing.incumbent_episodes
+        if min(sides) >= min_episodes:
+            return None
+        why = f"So it waits until each side has {min_episodes:,} (--min-episodes)"
+        if self._log.is_filled_by(standing.trial):
+            return f"{why}, which the log cannot hold; raise --decision-log-bytes."
+        more = round(sum(sides) * (min_episodes / min(sides) - 1))
+        return f"{why}, which takes about {more:,} more in all."
+
+    def _wait_for_traffic(self, version: str) -> Step:
+        why = f"The log has no episode of the trial of {version} yet.{self._others()}"
+        if under_way := self._log.counts().unfinished_episodes:
+            why += f' {under_way:,} began before it, and have had no reward with "done": true.'
+        return Step("waited", why, version)
 
     def _should_make_way(self, standing: Standing, candidate: Policy) -> bool:
         """Our own candidates make way for better ones. Each then gets twice the time."""
@@ -257,30 +284,11 @@ class _Loop:
         return f" It has no decision of {log.policy!r}, only of {log.policies}; see --name."
 
 
-def _reason_not_to_promote(
-    standing: Standing, min_episodes: int, *policies: Policy | None
-) -> str | None:
-    counted = standing.counted
-    if _plays_episodes(*policies) and counted.lengths.max() == 1 and not counted.are_done.any():
-        return "But no episode has gone beyond its first decision, or has been done."
-    sides = standing.candidate_episodes, standing.incumbent_episodes
-    if min(sides) >= min_episodes:
-        return None
-    more = round(sum(sides) * (min_episodes / min(sides) - 1))
-    return (
-        f"So it waits until each side has {min_episodes:,} (--min-episodes), which takes about "
-        f"{more:,} more in all."
-    )
-
-
-def _check_episodes(episodes: Episodes, *policies: Policy | None) -> None:
-    if _plays_episodes(*policies) and 2 * episodes.are_alone.sum() > len(episodes.starts):
+def _check_episodes(episodes: Episodes, length: float) -> None:
+    """`length` is that of the episodes that the policy was trained on."""
+    if length >= 2 and 2 * episodes.are_alone.sum() > episodes.lengths.sum():
         raise PoiseError(
             'the policy was trained on episodes, but most decisions in the log have no "episode". '
             "Judged one by one, a short-sighted policy would win. Send each episode's id to /act "
             'and end it with "done": true, and give the service a new --decision-log'
         )
-
-
-def _plays_episodes(*policies: Policy | None) -> bool:
-    return any(is_for_episodes(policy.metadata) for policy in policies if policy)

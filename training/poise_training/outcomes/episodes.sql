@@ -113,9 +113,11 @@ FROM parted_steps GROUP BY id, part;
 -- An episode that is never `done` has ended once it has been silent for the window. That must
 -- outlast the pauses between decisions, of which a window of 0 says nothing.
 SET VARIABLE pause = (
-    SELECT quantile_disc(pause, 0.99) FROM (
-        SELECT if(lag(done) OVER own, NULL, time - lag(time) OVER own) AS pause
-        FROM steps WHERE NOT is_alone WINDOW own AS (PARTITION BY id ORDER BY place)
+    SELECT nullif(quantile_disc(longest, 0.99), -1) FROM (
+        SELECT coalesce(max(pause), -1) AS longest FROM (
+            SELECT id, if(lag(done) OVER own, NULL, time - lag(time) OVER own) AS pause
+            FROM steps WHERE NOT is_alone WINDOW own AS (PARTITION BY id ORDER BY place)
+        ) GROUP BY id
     )
 );
 SET VARIABLE silence = CASE
@@ -140,7 +142,7 @@ SELECT
     trial, start_time, is_done, paid_time,
     coalesce("group", sums.id) AS unit,
     episode IS NULL AS is_alone,
-    is_alone OR getvariable('pause') IS NULL AS is_single,
+    is_alone OR (getvariable('pause') IS NULL AND length = 1) AS is_single,
     CASE
         WHEN is_alone THEN last_time + getvariable('window')
         WHEN done_time <= last_time + getvariable('silence') THEN done_time + getvariable('window')

@@ -57,6 +57,9 @@ class Episodes(NamedTuple):
         are_open = self.ages < 0
         return self.only(slice(int(are_open.argmax()) if are_open.any() else None))
 
+    def waiting(self) -> "Episodes":
+        return self.only(slice(len(self.counted().starts), None))
+
 
 class LateRewards(NamedTuple):
     starts: Array  # of their episodes
@@ -181,9 +184,10 @@ class Log:
 
     def trials(self) -> list[Trial]:
         """The latest last."""
-        query = (
-            "SELECT trial FROM episodes WHERE trial IS NOT NULL GROUP BY trial ORDER BY max(start)"
-        )
+        query = """
+            SELECT trial FROM lines WHERE trial IS NOT NULL AND policy = getvariable('policy')
+            GROUP BY trial ORDER BY max(rowid)
+        """
         return [Trial(**trial) for (trial,) in self._ask(query)]
 
     def episodes(self) -> Episodes:
@@ -211,6 +215,16 @@ class Log:
         """
         condition = f"trial = $1 AND start > ({served}) AND start_time > $2"
         return self._episodes(condition, trial._asdict(), round(after * 1000), trial.candidate)
+
+    def endless_steps(self, trial: Trial, length: float) -> list[Array]:
+        """The trial's rewards, units and sides, in episodes that go on beyond that length."""
+        query = f"""
+            SELECT coalesce(steps.reward, 0), unit, decisions.is_candidates IS TRUE
+            FROM (FROM episodes WHERE status = 'unfinished' AND length > $2) AS endless
+            JOIN parted_steps AS steps USING (id, part) JOIN decisions USING (place)
+            WHERE decisions.trial = $1 ORDER BY place DESC LIMIT {_MOST_EPISODES}
+        """
+        return self._columns(query, trial._asdict(), length)
 
     def last_start(self) -> float:
         """The time at which the latest episode began."""

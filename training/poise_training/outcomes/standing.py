@@ -11,6 +11,7 @@ from poise_training.outcomes import late
 from poise_training.outcomes.log import Episodes, Log, Trial
 from poise_training.outcomes.sequence import Sides
 
+_FEW = 3  # returns
 _LOOKS = 40  # in a plot
 
 
@@ -42,14 +43,12 @@ class Standing:
 
         Those that ended soonest may mislead, and so may returns so far; so both must show it.
         """
-        ripe = _sides(self.begun.only(self.begun.are_ripe))
-        so_far = _sides(self.begun)
+        begun = self.begun
+        has_ended = begun.are_done | (begun.ages >= 0) | (begun.totals == 0)
+        ripe, so_far = _sides(begun.only(begun.are_ripe & has_ended)), _sides(begun)
         if not ripe.is_plainly_worse() or so_far.ours.mean >= so_far.theirs.mean:
             return None
-        return (
-            f"{self.trial.candidate} looks broken: its episodes have earned {ripe.ours.mean:.6g} "
-            f"so far, against {ripe.theirs.mean:.6g} of {name_of(self.trial.incumbent)}."
-        )
+        return _broken(self.trial, ripe, "episodes")
 
     def looks(self) -> list[Estimate]:
         """The difference, as more and more episodes counted."""
@@ -75,7 +74,7 @@ class Standing:
         finding = f"{sides} {self.gain.conclusion('candidate')}"
         if self.verdict != Verdict.BETTER:
             return finding
-        rarity = max(1, self.candidate_episodes // 3)  # by the rule of three
+        rarity = max(1, len(self.sides.ours.totals) // 3)  # by the rule of three
         return f"{finding} A loss that comes less than once in {rarity:,} could have gone unseen."
 
     def summary(self, outlook: str | None = None) -> str:
@@ -97,7 +96,7 @@ class Standing:
         )
 
     def _waiting(self, log: Log) -> str | None:
-        waiting = self.begun.only(slice(self.gain.count, None))
+        waiting = self.begun.waiting()
         words = wait_for(waiting, log)
         if np.count_nonzero(waiting.ages >= 0) > max(self.gain.count, len(waiting.ages) / 2):
             decision = log.decision_in(int(waiting.starts[0]))  # it holds most of the evidence up
@@ -117,13 +116,26 @@ class Standing:
         totals = self.counted.totals
         squares = np.square(totals - np.median(totals))
         place = squares.argmax()
-        if squares[place] < 0.9 * squares.sum():
+        if np.sort(squares)[-_FEW:].sum() < 0.9 * squares.sum() or len(totals) < 10 * _FEW:
             return None
         decision = log.decision_in(int(self.counted.starts[place]))
         return (
-            f"One return, of {totals[place]:.6g}, outweighs all the others. If the reward of the "
+            f"A return of {totals[place]:.6g} outweighs nearly all others. If the reward of the "
             f"decision {decision} is a mistake, `poise forget --decision` erases it."
         )
+
+
+def endless_breakage(trial: Trial, log: Log, length: float) -> str | None:
+    """The same, decision by decision, where episodes go on beyond that length and never end."""
+    sides = Sides(*log.endless_steps(trial, length))
+    return _broken(trial, sides, "decisions") if sides.is_plainly_worse() else None
+
+
+def _broken(trial: Trial, sides: Sides, what: str) -> str:
+    return (
+        f"{trial.candidate} looks broken: its {what} have earned {sides.ours.mean:.6g} so far, "
+        f"against {sides.theirs.mean:.6g} of {name_of(trial.incumbent)}."
+    )
 
 
 def wait_for(waiting: Episodes, log: Log) -> str | None:

@@ -50,7 +50,7 @@ def write_table(log: Log, path: Path, policy: Metadata | None, since: int = 0) -
 
 def _episodes(log: Log, since: int) -> Iterator[list[Json]]:
     for _, found in groupby(log.decisions(since), itemgetter(0)):
-        _, parts, writers, rewards, endings, texts = zip(*found, strict=True)
+        _, parts, writers, rewards, endings, waits, texts = zip(*found, strict=True)
         lines = [
             orjson.loads(text) | {"writer": writer, "reward": reward}
             for text, writer, reward in zip(texts, writers, rewards, strict=True)
@@ -59,7 +59,7 @@ def _episodes(log: Log, since: int) -> Iterator[list[Json]]:
         if not endings[0]:  # until then, a reward that has not come is unknown, and no 0
             known = sum(1 for _ in takewhile(lambda line: line["reward"] is not None, lines))
             lines = lines[: known + 1]
-        rows = [_row(line, lines[0], parts[0]) for line in lines]
+        rows = [_row(line, lines[0], parts[0]) | {"waiting": waits[0]} for line in lines]
         rows[-1]["done"] = endings[0]
         yield rows
 

@@ -23,6 +23,9 @@ _FEWEST_EFFECTIVE = 30  # episodes, or groups
 _MOST_UNFINISHED = 0.05
 _LEAST_ESTIMATED_PROBABILITY = 0.003
 _ROWS_FOR_BALANCE = 50_000
+_WAITING = Estimate.unknown(
+    0, "the log's episodes may still get rewards; if none takes so long, shorten --reward-window"
+)
 _UNTRIED = "it takes actions that the table seldom or never shows"
 
 
@@ -119,10 +122,14 @@ class Estimator:
         return Steps(agrees / self._probabilities, guesses)
 
     def finding(self, values: Values) -> Finding:
-        count = len(self._lengths)
+        count, table = len(self._lengths), self.table
+        if table.waiting is not None and table.waiting[self._rows].any():
+            is_closed = ~table.waiting[table.starts] & np.isin(table.keys, self._units)
+            closed = Estimator(self.split.scoring(is_closed), self.logger)
+            return closed.finding(values) if closed.can_score else Finding(_WAITING)
         if not self.can_score:
             return Finding(Estimate.unknown(count, "the table has too few finished episodes"))
-        if not self.table.rewards.any():
+        if not table.rewards.any():
             return Finding(Estimate.unknown(count, "all the table's rewards are 0"))
         steps = self.steps(values)
         agreement = float(np.mean(steps.weights > 0))
@@ -195,7 +202,7 @@ class Estimator:
     def _censoring(self) -> str | None:
         table = self.table
         unfinished = 1 - table.finished[had_time_to_end(table)].mean()
-        if unfinished > _MOST_UNFINISHED and np.ptp(table.lengths[table.finished]):
+        if unfinished > _MOST_UNFINISHED and not table.has_one_length:
             return f"{unfinished:.0%} of the episodes are unfinished, and may be the long ones"
         return None
 

@@ -12,7 +12,7 @@ from poise_training.durations import USUAL_WINDOW, Duration
 from poise_training.run import process
 from poise_training.table import models
 from poise_training.table.estimate import Estimator, Finding
-from poise_training.table.facts import Fold
+from poise_training.table.facts import Fold, digests_of
 from poise_training.table.source import Reading
 from poise_training.table.split import Split
 from poise_training.table.table import Table
@@ -28,14 +28,15 @@ def review(
     if not all(policy.metadata.actions for policy in policies):
         raise UsageError("--data needs a policy that gives Q-values, and this file gives an action")
     window = USUAL_WINDOW if reward_window is None else reward_window
-    folds = [Fold.of(policy.metadata) for policy in policies if policy.metadata.data is not None]
+    abouts = [policy.metadata for policy in policies]
+    one_ins = [Fold.of(about).one_in for about in abouts if about.data is not None]
     findings: list[Finding] = []
     for policy in policies:
         table = Reading(data, columns, ignore, window, bool(findings)).table(policy.metadata)
-        if doubt := _may_have_learnt(policy, table):
+        split = Split.of(table, max(one_ins)) if one_ins else _mostly_held_out(table)
+        if doubt := _may_have_learnt(policy, table) or _too_small(split):
             findings.append(Finding(Estimate.unknown(0, doubt)))
             continue
-        split = Split.of(table, max(folds).one_in) if folds else _mostly_held_out(table)
         with process.torch_threads(table.problem, models.SETTINGS):
             findings.append(Estimator(split).finding(policy.run))
     return findings
@@ -46,12 +47,23 @@ def _may_have_learnt(policy: Policy, table: Table) -> str | None:
     data = policy.metadata.data
     if data is None:
         return None
-    if "held_out" not in data and ("learnt_episodes" in data or table.group):
+    fold, is_log = Fold.of(policy.metadata), table.waiting is not None
+    if "held_out" not in data and ("learnt_episodes" in data or table.group or is_log):
         return "version 0.2 trained it, perhaps on any of these rows; train it again"
-    columns = policy.metadata.state_space.get("spaces", ())
-    if table.group in columns and table.group != Fold.of(policy.metadata).group:
-        return f"it may have learnt from every group; train it with --column group={table.group}"
+    if table.group != fold.group and (table.group or not is_log):
+        return (
+            f"it was trained with {fold.group or 'no column'} as the group, and here that is "
+            f"{table.group or 'no column'}, so it may have learnt from any of these rows"
+        )
+    decisions, keys = digests_of(table)
+    if fold.digests and decisions == fold.digests[0] and keys != fold.digests[1]:
+        return "it learnt from these decisions, with other rewards or ids; train it on this table"
     return None
+
+
+def _too_small(split: Split) -> str | None:
+    is_usable = split.learnt & split.table.finished
+    return None if is_usable.any() else "the table has too few finished episodes"
 
 
 def _mostly_held_out(table: Table) -> Split:

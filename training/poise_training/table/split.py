@@ -83,10 +83,10 @@ class Split:
 
 def had_time_to_end(table: Table) -> Array:
     """For each episode. Of those that began just before the table was cut, only short ones end."""
-    if table.times is None or table.finished.all() or not table.finished.any():
+    if table.times is None or table.finished.all() or table.has_one_length:
         return np.ones(len(table.lengths), bool)
     began = table.times[table.starts]
     took = table.times[table.starts + table.lengths - 1] - began
-    if np.ptp(table.lengths[table.finished]) == 0 or np.isnan(took[table.finished]).all():
+    if np.isnan(took[table.finished]).all():
         return np.ones(len(table.lengths), bool)
     return np.asarray(~(began + np.nanmax(took[table.finished]) > np.nanmax(table.times)))

@@ -8,7 +8,7 @@ import numpy as np
 from poise.policy.spaces import Array
 from poise_training.problem import Problem
 
-_BY_ROW = ("states", "choices", "rewards", "masks", "probabilities", "times")
+_BY_ROW = ("states", "choices", "rewards", "masks", "probabilities", "times", "waiting")
 _BY_EPISODE = ("lengths", "finished", "keys")
 
 
@@ -24,7 +24,8 @@ class Table:
     finished: Array  # for each episode, false if it was still under way
     keys: Array  # uint64, for each episode: a hash of its group, its id or its content
     times: Array | None = None  # numbers that put the rows in order of time; NaN where unknown
-    group: str | None = None  # the column that gives the groups
+    group: str | None = None  # the column that gives the groups, unless a decision log does
+    waiting: Array | None = None  # from a log, for each row: whether a reward window holds it back
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -38,6 +39,11 @@ class Table:
     @property
     def is_one_step(self) -> bool:
         return len(self.lengths) == len(self) and bool(self.finished.all())
+
+    @property
+    def has_one_length(self) -> bool:
+        """Whether its episodes end after the same number of steps."""
+        return bool((self.lengths[self.finished] == self.lengths.max()).all())
 
     def spread(self, most: int) -> Array:
         """All the rows, or so many, evenly spread."""

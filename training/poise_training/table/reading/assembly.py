@@ -12,8 +12,9 @@ from poise.policy.metadata import Metadata
 from poise.policy.spaces import Array
 from poise_training.durations import USUAL_WINDOW, Duration
 from poise_training.problem import Problem
+from poise_training.table import keys
 from poise_training.table.facts import Fold
-from poise_training.table.reading import actions, episodes, groups, keys, logs, sampling, states
+from poise_training.table.reading import actions, episodes, groups, logs, sampling, states
 from poise_training.table.reading.column import Column
 from poise_training.table.reading.roles import ROLES, Roles
 from poise_training.table.reading.rows import Rows, loaded
@@ -76,7 +77,9 @@ def _assemble(
         _check_rewards_differ(reward, rewards, found.lengths)
     times = moments(rows, unused)
     group_keys = _group_keys(group) if group else None
-    arrays = chosen, allowed, rewards, probabilities, times, group_keys
+    waits = Column.of(rows, "waiting")
+    waiting = waits.fetch(f"{waits.sql} IS NOT DISTINCT FROM 'true'", bool) if waits else None
+    arrays = chosen, allowed, rewards, probabilities, times, group_keys, waiting
     by_row = [array for array in arrays if array is not None]
     for array in by_row:
         array[:] = array[found.order]
@@ -95,7 +98,8 @@ def _assemble(
         found.finished,
         found.keys,
         times,
-        group.label if group else None,
+        group.label if group and not groups.is_from_log(group) else None,
+        waiting,
     )
     if group and group.key != "group":
         notes.append(f"{printable(group.label)} repeats, so it is {ROLES['group']}")

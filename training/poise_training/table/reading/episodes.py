@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from poise.policy.spaces import Array
+from poise_training.table.keys import id_keys
 from poise_training.table.reading.column import Column
-from poise_training.table.reading.keys import id_keys
 from poise_training.table.reading.roles import likely_role
 from poise_training.table.reading.rows import Rows
 from poise_training.table.reading.source import counted, label

@@ -13,7 +13,7 @@ def find(rows: Rows, unused: Sequence[Column], usual: str | None) -> Column | No
     Of several ids, it is the one whose rows most often share their action.
     """
     declared = Column.of(rows, "group")
-    if declared and rows.has(f"{declared.sql} IS NOT NULL AND NOT {rows.is_logged}"):
+    if declared and not is_from_log(declared):
         return declared
     if named := [column for column in unused if column.label == usual]:
         return named[0]
@@ -22,6 +22,13 @@ def find(rows: Rows, unused: Sequence[Column], usual: str | None) -> Column | No
     if episode and not ids and _is_reused(episode):
         return episode
     return max(ids, key=_stickiness, default=declared)
+
+
+def is_from_log(group: Column) -> bool:
+    rows = group.rows
+    return group.key == "group" and not rows.has(
+        f"{group.sql} IS NOT NULL AND NOT {rows.is_logged}"
+    )
 
 
 def _repeats(column: Column) -> bool:

@@ -10,6 +10,7 @@ from poise.policy.spaces import shown
 from poise_training.database import scratch_folder
 from poise_training.durations import Duration
 from poise_training.outcomes import log
+from poise_training.outcomes.standing import wait_for
 from poise_training.outcomes.table import write_table
 from poise_training.table.reading import opening
 from poise_training.table.reading.column import Column
@@ -37,6 +38,9 @@ def joined(
                 notes += [f"left out: {words}" for words in counts.left_out()]
                 if counts.whole_episodes > lines.learnable_since(0):
                     notes.append("left out: episodes beside others whose rewards are still due")
+                begun = lines.episodes()
+                if wait := wait_for(begun.waiting(), lines):
+                    notes.append(f"{len(begun.counted().starts):,} episodes can be scored. {wait}")
                 table, odd = stack.enter_context(as_table(lines, policy))
             notes += odd
             if table is None:

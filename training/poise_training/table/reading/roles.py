@@ -57,7 +57,7 @@ class Roles:
                 found[role] = name
         rest = [name for name in source.fields if name not in found.values()]
         if source.is_log:
-            books = {key: (key,) for key in ("request_id", "policy") if (key,) in rest}
+            books = {key: (key,) for key in ("request_id", "policy", "waiting") if (key,) in rest}
             return found | books | {name[1:]: name for name in rest if name[0] == "state"}
         if "action" not in found and ("request_id",) in rest:
             if "reward" not in found:

@@ -29,12 +29,18 @@ def id_keys(ids: Array) -> Array:
     return mixed(ids + earlier.astype(np.uint64))
 
 
-def content_keys(table: Table) -> Array:
-    """Equal episodes are numbered. If they all fell on one side, a reward would decide the side."""
+def decision_keys(table: Table) -> Array:
+    """For each row, from its state and its action."""
     states = table.states.reshape(len(table), -1)
     keys = np.ones(len(table), np.uint64)
     for column in (*states.T[:: 1 + states.shape[1] // _MOST_COLUMNS], *table.choices.T):
         _mix_in(keys, column)
+    return keys
+
+
+def content_keys(table: Table) -> Array:
+    """Equal episodes are numbered. If they all fell on one side, a reward would decide the side."""
+    keys = decision_keys(table)
     _mix_in(keys, table.rewards)
     keys = np.add.reduceat(keys, table.starts)
 
