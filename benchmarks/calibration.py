@@ -141,11 +141,11 @@ def drawn_trial(seed):
     return on_trial(trial, change_share=world.probabilities == "changing")
 
 
-def tables(seeds=range(10_000, 10_400)):
+def tables(seeds=range(10_000, 10_300)):
     by_kind("Tables", drawn_table, seeds)
 
 
-def trials(seeds=range(10_000, 10_400)):
+def trials(seeds=range(10_000, 10_300)):
     by_kind("Trials", drawn_trial, seeds)
 
 

@@ -60,7 +60,8 @@ def test_through_a_log(arrival):
 
 
 @pytest.mark.parametrize("better", [False, True])
-def test_on_a_table(better):
+def test_on_a_table(better, monkeypatch):
+    monkeypatch.setattr("poise_training.table.models._UPDATES", (150, 150))
     world = World(1, "at once", "0 or 1", "independent", "drifting", "on time", "changing")
     outcome = calibration.on_table(calibration.worlds.table(world, 0, better), better, steps=150)
     assert outcome.holds and outcome.claims == better

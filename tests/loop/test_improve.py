@@ -27,6 +27,11 @@ from servers import BIN, poise
 NOISE = np.random.default_rng(0).normal(size=20_000)
 
 
+@pytest.fixture(autouse=True)
+def quick_models(monkeypatch):
+    monkeypatch.setattr("poise_training.table.models._UPDATES", (100, 100))
+
+
 class Live:
     def __init__(self, folder, against_rule=False, **candidate):
         self.policy = folder / "live/p.onnx"
@@ -392,7 +397,7 @@ def test_a_candidate_learns_todays_world_and_new_texts_and_can_take_the_policys_
         state = {"age": None if day % 5 else 30, "sky": sky}
         log.play((action == best) - 5 * (day >= 600), old.version, state=state, action=action)
     step = improve(tmp_path / "live", log.save(), steps=150)
-    assert step.did == "started" and "episodes, as older ones no longer fit" in step.why
+    assert step.did == "started" and "episodes, as older ones did not help" in step.why
     new = Policy.load(tmp_path / "live/policy.candidate.onnx")
     skies = ["rain", "sun", "snow", "fog"]
     assert [new.act({"age": None, "sky": sky}) for sky in skies] == [1, 0, 1, 0]

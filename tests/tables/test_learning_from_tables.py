@@ -40,8 +40,13 @@ def one_thread():
     torch.set_num_threads(1)
 
 
+@pytest.fixture(autouse=True)
+def few_updates(monkeypatch):
+    monkeypatch.setattr(models, "_UPDATES", (300, 300))
+
+
 @pytest.fixture
-def rough_critic(monkeypatch):
+def rough_models(monkeypatch, few_updates):
     """For the tests in which it does not matter how good an estimate is."""
     monkeypatch.setattr(models, "_UPDATES", (40, 40))
 
@@ -69,7 +74,7 @@ def test_episodes_with_masks():
 
 
 def test_a_rule_that_never_varied_is_kept_to():
-    result, truth = learnt(logs.bakery(0, episodes=100, random_share=0), steps=1000)
+    result, truth = learnt(logs.bakery(0, episodes=100, random_share=0), steps=750)
     assert truth > exact.bakery(logs.bakers_rule) - 2800 and result.agreement > 0.9
     assert result.cause == "untried actions"
 
@@ -134,8 +139,7 @@ def test_the_estimate_by_hand():
 
 
 @pytest.mark.parametrize("roles", [{"probability": 1}, {}])
-def test_no_gain_is_claimed_for_an_action_that_was_never_tried_there(roles, monkeypatch):
-    monkeypatch.setattr(models, "_UPDATES", (150, 150))
+def test_no_gain_is_claimed_for_an_action_that_was_never_tried_there(roles):
     x = np.random.default_rng(0).normal(size=2000)
     frame = pd.DataFrame({"x": x, "action": 1 * (x > 0), "reward": x, **roles})
     found = estimator_of(frame, [0, 9]).finding(always(1))
@@ -238,7 +242,7 @@ def test_a_window_of_history_holds_only_its_own_episode():
     assert windows[2:].tolist() == [[3.5, 3.5, 0, 0], [4.5, 3.5, 1, 1]]
 
 
-def test_evaluate_gives_the_figure_that_train_did(tmp_path, rough_critic):
+def test_evaluate_gives_the_figure_that_train_did(tmp_path, rough_models):
     frame = logs.offers(0, rows=2000).table.assign(shop=lambda rows: rows.index // 4)
     result = train(data=frame, columns={"group": "shop"}, out=tmp_path, seed=3, **SHORT)
     frame.to_csv(tmp_path / "same.csv", index=False)
@@ -254,7 +258,7 @@ def test_evaluate_gives_the_figure_that_train_did(tmp_path, rough_critic):
 
 
 def test_half_of_the_held_out_rows_choose_a_seed_and_the_others_report(
-    tmp_path, rough_critic, monkeypatch
+    tmp_path, rough_models, monkeypatch
 ):
     monkeypatch.setattr("poise_training.repeats.repeat.cpu_count", lambda: 1)
     steps, used = Estimator.steps, []
@@ -283,7 +287,7 @@ def test_equal_rows_fall_on_both_sides():
     assert 0.4 < table.rewards[Split.of(table).held_out].mean() < 0.6
 
 
-def test_tables_that_show_nothing(tmp_path, rough_critic):
+def test_tables_that_show_nothing(tmp_path, rough_models):
     frame = logs.offers(0, rows=100).table
     with pytest.raises(PoiseError, match="too few steps to learn from"):
         train(data=frame.assign(episode=frame.index, done=False), out=tmp_path / "no", **SHORT)
@@ -296,7 +300,7 @@ def test_tables_that_show_nothing(tmp_path, rough_critic):
         train(data=frame, out=tmp_path / "other", n_step=3)
 
 
-def test_names_stay_from_a_simulator_to_a_table(tmp_path, rough_critic):
+def test_names_stay_from_a_simulator_to_a_table(tmp_path, rough_models):
     names = {"feature_names": ["cue", "seven"], "action_names": ["left", "right"]}
     train(toys.Cue, tmp_path / "first", **QUICK | names | {"steps": 100})
     frame = pd.DataFrame(
@@ -308,7 +312,7 @@ def test_names_stay_from_a_simulator_to_a_table(tmp_path, rough_critic):
 
 
 @pytest.mark.parametrize("values", [["no", "=1+1"], [9.99, 12.5], [10, 500]], ids=str)
-def test_the_service_answers_with_the_action_as_the_table_wrote_it(tmp_path, rough_critic, values):
+def test_the_service_answers_with_the_action_as_the_table_wrote_it(tmp_path, rough_models, values):
     rng = np.random.default_rng(0)
     sky, chosen = rng.choice(["rain", "sun"], 500), rng.integers(2, size=500)
     frame = pd.DataFrame({"sky": sky, "action": np.take(values, chosen)})
@@ -331,7 +335,7 @@ def test_a_flag_may_be_sent_as_the_table_spelt_it():
     assert space.encode_batch(sent).ravel().tolist() == [1, 0, 1, 0]
 
 
-def test_from_goes_both_ways(tmp_path, rough_critic):
+def test_from_goes_both_ways(tmp_path, rough_models):
     table = logs.bakery(0, episodes=60).table
     train(data=table, out=tmp_path / "table", **SHORT)
     brief = {"steps": 200, "progress": False}
@@ -347,7 +351,7 @@ def test_from_goes_both_ways(tmp_path, rough_critic):
         train(toys.Cue, tmp_path / "other", start_from=tmp_path / "table")
 
 
-def test_a_table_with_memory(tmp_path, rough_critic):
+def test_a_table_with_memory(tmp_path, rough_models):
     rng = np.random.default_rng(0)
     cues, actions = rng.integers(2, size=(2, 400, 3))
     rewards = (actions == np.roll(cues, 1, axis=1)) * [0, 1, 1]

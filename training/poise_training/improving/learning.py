@@ -31,10 +31,6 @@ from poise_training.table.table import Table
 FEWEST_DEPARTURES = 100  # from what was usual; with fewer, nothing shows what else would work
 
 _INHERITED = ("feature_names", "action_names")
-_FOR_EPISODES = {
-    "action_gap": 0.6,  # it averages the errors of successive targets
-    "weight_decay": 0.1,  # a trial catches what overfits, so it needs less than a table does
-}
 
 
 class Lesson:
@@ -49,8 +45,7 @@ class Lesson:
         if about and not (about.action_space and about.actions):
             raise UsageError("only a policy that gives Q-values shows which actions there are")
         table = replace(reading, quiet=about is not None).table(about, learns_texts=True)
-        suiting = {} if table.is_one_step else _FOR_EPISODES
-        settings = settings_for(table, suiting | _inherited(about) | chosen, None, None)
+        settings = settings_for(table, _inherited(about) | chosen, None, None)
         table = prepared(table, settings)
         with process.torch_threads(table.problem, settings):
             kept = recent(table, fewest)

@@ -173,7 +173,7 @@ class _Loop:
         if lesson.can_only_copy:
             why += ", which vary so little that it only copies them"
         elif lesson.has_dropped_old:
-            why += ", as older ones no longer fit what happens"
+            why += ", as older ones did not help to predict the newest"
         return Step("started", f"{why}.", candidate.version)
 
     def _servable_candidate(self) -> Policy:

@@ -28,7 +28,7 @@ class Learners:
         self.sample = table.spread(_ROWS_FOR_CAUTION)
         self.probabilities = estimator.logger.probabilities(self.sample)
         self.needed_caution = caution.caution_for(table, self.probabilities)
-        self._brief = settings.but(steps=max(1, settings.steps // 3))
+        self._brief = settings.but(steps=max(1, settings.steps // 3), action_gap=0)
         self._runner = Exporter(table.problem, settings).runner
 
     def values_of(self, candidate: Candidate) -> Values:
@@ -43,7 +43,7 @@ class Learners:
 
     def monte_carlo(self) -> Trainer | None:
         """One step of improvement, on whole returns (Brandfonbrener et al., arXiv 2106.08909)."""
-        settings = self._brief.but(action_gap=0)
+        settings = self._brief
         replay = self.estimator.split.replay_of_returns(settings)
         if replay is None:
             return None

@@ -27,6 +27,7 @@ from poise_training.table.table import Table
 _UPDATES = 3000, 6000  # the fewest and the most, by default
 _LARGE = 200_000  # rows
 _EVALUATIONS = 8
+_FOR_EPISODES = {"action_gap": 0.6, "weight_decay": 0.1}  # the gap averages targets' errors
 _FOR_SIMULATORS = ("goal", "n_step", "prioritized", "replay_on_disk", "levels", "categories")
 
 
@@ -65,6 +66,8 @@ def settings_for(
 ) -> Fitted:
     actions = table.problem.actions.description
     suiting: dict[str, Any] = {"steps": int(np.clip(len(table) // 500, *_UPDATES))}
+    if not table.is_one_step:
+        suiting |= _FOR_EPISODES
     if len(table) > _LARGE:
         suiting |= {"batch_size": 1024, "weight_decay": 0.1}
     if earlier:
