@@ -517,3 +517,12 @@ def test_it_learns_though_the_newest_episodes_are_of_a_group_that_is_held_out(tm
     for i, state in enumerate(NOISE[:1200].reshape(-1, 4).tolist()):
         log.play(NOISE[i], state=state, action=i % 2, group="shop0")
     assert improve(tmp_path / "p.onnx", log.save(), steps=5).did == "started"
+
+
+def test_a_steady_log_is_learnt_from_whole_though_it_has_rare_purchases_and_weekends(tmp_path):
+    untrained(tmp_path / "p.onnx")
+    log, rng = Writer(tmp_path / "log"), np.random.default_rng(0)
+    for i, state in enumerate(NOISE[:12_000].reshape(-1, 4).tolist()):
+        purchase = (rng.random() < 0.03) * rng.lognormal()
+        log.play(purchase + (i // 30 % 7 > 4), state=state, action=i % 2)
+    assert "learnt from 3,000 episodes." in improve(tmp_path / "p.onnx", log.save(), steps=5).why

@@ -2,13 +2,14 @@
 
 The newest episodes judge a model of the reward, which is fitted to ever shorter stretches. That is
 cross-validation of the window (Pesaran and Timmermann, J. Econometrics 137, 2007). The longest
-stretch wins that is within a standard error of the best.
+stretch wins that is not clearly worse than the best.
 """
 
 import numpy as np
 
 from poise.policy.spaces import Array
 from poise.stats import Verdict, mean_of
+from poise_training.outliers import tamed
 from poise_training.replay import Batch
 from poise_training.table import models
 from poise_training.table.facts import ONE_IN
@@ -16,6 +17,7 @@ from poise_training.table.split import Split
 from poise_training.table.table import Table
 
 _HALVINGS = 4
+_PRECISION = 0.001  # of a fit, as a share of the rewards' variance
 
 
 def recent(table: Table, fewest: int) -> Table:
@@ -30,15 +32,16 @@ def recent(table: Table, fewest: int) -> Table:
         return table
     usable = newest_first[: counts[-1]]
     usable = usable[table.keys[usable] % np.uint64(ONE_IN) > 0]  # the others decide nothing
-    judges = np.sort(usable[: len(usable) // 2 : 2])
+    judges = np.sort(usable[: len(usable) // 2])
     if table.finished[usable].sum() < fewest:
         return table
     losses = [_losses(table, newest_first[:count], judges) for count in counts]
     best = min(losses, key=np.sum)
+    rounding = _PRECISION * tamed(table.rewards).var() * table.lengths[judges]
     count = next(
         count
         for count, own in zip(counts, losses, strict=True)
-        if mean_of(best - own, z=1).verdict != Verdict.WORSE
+        if mean_of(best - own + rounding).verdict != Verdict.WORSE
     )
     return table if count == counts[0] else table.only(np.sort(newest_first[:count]))
 
