@@ -21,7 +21,7 @@ from poise.policy.policy import BUNDLED
 from poise_training import improve
 from serving import cartpole_states, request, running
 
-GOAL, MOST_EPISODES, BETWEEN_STEPS = 0.95, 5000, 100
+GOAL, MOST_EPISODES, BETWEEN_STEPS = 0.95, 10_000, 100
 PRICE, WEEKEND_PRICE = 350, 375  # which raises a return by two of its deviations
 
 
