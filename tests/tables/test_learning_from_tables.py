@@ -15,7 +15,7 @@ import toys
 from poise import Client, Policy, evaluate
 from poise.errors import PoiseError, UsageError
 from poise_training import presets, train
-from poise_training.table import balance, models
+from poise_training.table import balance, choice, models
 from poise_training.table.estimate import Estimator
 from poise_training.table.source import Reading
 from poise_training.table.split import Split
@@ -107,8 +107,8 @@ def test_no_held_out_row_is_learnt_from():
     assert held_out.isdisjoint(split.replay(SETTINGS).sample(10**5).slots.tolist())
 
 
-def always(choice):
-    return lambda inputs: np.tile(np.eye(2)[choice], (len(inputs), 1))
+def always(action):
+    return lambda inputs: np.tile(np.eye(2)[action], (len(inputs), 1))
 
 
 def estimator_of(frame, guesses):
@@ -154,10 +154,15 @@ def test_a_policy_that_does_as_the_log_did_gains_0(tmp_path):
 
 
 def test_a_late_cost_is_seen_and_nothing_is_claimed_for_long_episodes():
-    """Q-learning falls for it in so few updates."""
     log = logs.wear(0, episodes=300, days=60, random_share=0.4)
     result, truth = learnt(log, steps=450)
     assert result.verdict == "cannot tell" and truth > log.logged + 10
+
+
+def test_a_short_sighted_policy_is_not_kept_though_its_own_values_promise_a_gain():
+    estimator = Estimator(Split.of(table_of(logs.wear(0, days=20).table)))
+    assert estimator.mean_of(estimator.bootstrapped(always(1))).verdict == "clearly better"
+    assert choice._objection(estimator, always(1)).name == "no gain"
 
 
 def arms(rows, rng, **columns):
