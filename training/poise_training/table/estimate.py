@@ -20,6 +20,7 @@ from poise_training.table.split import Split, had_time_to_end
 from poise_training.table.table import sums_onward
 
 _FEWEST_EFFECTIVE = 30  # episodes, or groups
+_MOST_UNTRIED = 0.1  # of the decisions of a policy that is kept
 _MOST_UNFINISHED = 0.05
 _LEAST_ESTIMATED_PROBABILITY = 0.003
 _ROWS_FOR_BALANCE = 50_000
@@ -189,8 +190,9 @@ class Estimator:
         return self._by_episode((steps.weights - 1) * (self._tame + later - steps.guesses))
 
     def is_supported(self, steps: Steps) -> bool:
-        """Whether the table tried what the policy does, so that the weights can average 1."""
-        return not _shortfall(mean_of(steps.weights, self._units.repeat(self._lengths)))
+        """Whether the table tried nearly all that the policy does, so the weights average 1."""
+        weights = mean_of(steps.weights, self._units.repeat(self._lengths))
+        return _shortfall(weights) <= _MOST_UNTRIED
 
     def mean_of(self, gains: Array, z: float = ONE_LOOK) -> Estimate:
         return mean_of(gains, self._units, z)
