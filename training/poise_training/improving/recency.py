@@ -30,12 +30,13 @@ def recent(table: Table, fewest: int) -> Table:
     counts = [count for count in counts if count >= 2 * fewest]
     if len(counts) < 2:
         return table
-    usable = newest_first[: counts[-1]]
-    usable = usable[table.keys[usable] % np.uint64(ONE_IN) > 0]  # the others decide nothing
+    is_usable = table.keys % np.uint64(ONE_IN) > 0  # those that are held out decide nothing
+    stretches = [newest_first[:count][is_usable[newest_first[:count]]] for count in counts]
+    usable = stretches[-1]
     judges = np.sort(usable[: len(usable) // 2])
     if table.finished[usable].sum() < fewest:
         return table
-    losses = [_losses(table, newest_first[:count], judges) for count in counts]
+    losses = [_losses(table, stretch, judges) for stretch in stretches]
     best = min(losses, key=np.sum)
     rounding = _PRECISION * tamed(table.rewards).var() * table.lengths[judges]
     count = next(
@@ -51,7 +52,6 @@ def _losses(table: Table, stretch: Array, judges: Array) -> Array:
     is_learnt = np.zeros(len(table.lengths), bool)
     is_learnt[stretch] = True
     is_learnt[judges] = False
-    is_learnt &= table.keys % np.uint64(ONE_IN) > 0
     replay = Split(table, judges, is_learnt).replay(models.SETTINGS)
     predict = models.regression(table.problem, replay)
 

@@ -81,8 +81,10 @@ class Standing:
         return " ".join(filter(None, [self.finding(), outlook or self._outlook, self._wait]))
 
     def _unless_late(self, gain: Estimate, log: Log) -> Estimate:
+        if gain.verdict not in (Verdict.BETTER, Verdict.WORSE):
+            return gain
         rewards = log.late_rewards()
-        if gain.verdict not in (Verdict.BETTER, Verdict.WORSE) or not len(rewards.starts):
+        if not len(rewards.starts):
             return gain
         assert gain.interval
         reach = late.reach(rewards, self.counted, len(log.episodes().starts))

@@ -37,9 +37,9 @@ def choose(learners: Learners, learnt: Candidate) -> Choice:
         return Choice(second, cause)
     imitator = finished(learners.imitation()).latest()
     if on_returns and estimator.can_score:
-        lead = _gains(learners, second) - _gains(learners, imitator)
-        is_tried = estimator.is_supported(estimator.steps(learners.values_of(second)))
-        if is_tried and estimator.mean_of(lead).verdict == Verdict.BETTER:
+        steps = estimator.steps(learners.values_of(second))
+        lead = estimator.first_order(steps) - _gains(learners, imitator)
+        if estimator.is_supported(steps) and estimator.mean_of(lead).verdict == Verdict.BETTER:
             return Choice(second)
     return Choice(imitator, cause, imitates=True)
 

@@ -27,7 +27,7 @@ class Learners:
         table = estimator.table
         self.sample = table.spread(_ROWS_FOR_CAUTION)
         self.probabilities = estimator.logger.probabilities(self.sample)
-        self.needed_caution = caution.caution_for(table, self.probabilities)
+        self._caution = settings.caution * caution.caution_for(table, self.probabilities)
         self._brief = settings.but(steps=max(1, settings.steps // 3), action_gap=0)
         self._runner = Exporter(table.problem, settings).runner
 
@@ -39,15 +39,14 @@ class Learners:
         """It plans ahead, but each value rests on the next, so a distant cost may be lost."""
         replay = self.estimator.split.replay(self.settings)
         self._unconfound(replay)
-        return self._trainer(replay, self.settings, self.settings.caution * self.needed_caution)
+        return self._trainer(replay, self.settings, self._caution)
 
     def monte_carlo(self) -> Trainer | None:
         """One step of improvement, on whole returns (Brandfonbrener et al., arXiv 2106.08909)."""
-        settings = self._brief
-        replay = self.estimator.split.replay_of_returns(settings)
+        replay = self.estimator.split.replay_of_returns(self._brief)
         if replay is None:
             return None
-        return self._trainer(replay, settings, settings.caution * self.needed_caution)
+        return self._trainer(replay, self._brief, self._caution)
 
     def imitation(self) -> Trainer:
         replay = self.estimator.split.replay(self._brief)
